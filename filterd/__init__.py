@@ -1,0 +1,1 @@
+"""A spam filter that runs beside a mail server and learns from corrections."""
