@@ -1,0 +1,1 @@
+"""Maildir folders: delivery, the watcher, and reading corrections from what users do."""

@@ -1,0 +1,75 @@
+"""Training examples from a whole existing mailbox: Junk as spam, and kept mail as ham.
+
+A path that is no maildir raises FilterdError. A bad file or folder is reported and passed over.
+"""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from filterd import config
+from filterd.errors import FilterdError
+from filterd.maildir import folders, names
+from filterd.maildir.content import NotMailError, complaint, read_stored
+from filterd.maildir.directory import Directory
+from filterd.maildir.folders import Label
+
+_LABELS: dict[names.Role, Label] = {
+    "junk": "spam",
+    "learn-spam": "spam",
+    "kept": "ham",
+    "learn-ham": "ham",
+}
+
+
+class Harvest(NamedTuple):
+    folder: str  # as its user sees it
+    label: Label | None  # None for Trash, Drafts and Sent
+    total: int  # message files in the folder
+    messages: Iterator[tuple[str, bytes]]  # those that are taken, as (path, raw); read lazily
+
+
+def harvest(
+    root: Path, settings: config.Maildir, limit: int, on_skip: Callable[[str], None]
+) -> list[Harvest]:
+    """Every folder. Deleted mail and drafts are left out, as is mail with a contrary keyword."""
+
+    def read_messages(folder: str, files: list[str]) -> Iterator[tuple[str, bytes]]:
+        for file in files:
+            path = str(root / folder / file)
+            try:
+                with (
+                    Directory.open_root(root) as mailbox,
+                    mailbox.child(folder) as top,
+                    folders.open_file(top, file) as stream,
+                ):
+                    yield path, read_stored(stream, limit)
+            except (OSError, NotMailError) as error:
+                on_skip(complaint(path, error))
+
+    def gather(mailbox: Directory, folder: str) -> Harvest:
+        label = _LABELS.get(names.role_of(folder, settings))
+        try:
+            with mailbox.child(folder) as top:
+                files, letters = folders.list_files(top), folders.junk_letters(top)
+        except OSError as error:
+            on_skip(complaint(str(root / folder), error))
+            files, letters = [], {}
+        taken = [file for file in files if label and _is_example(file, label, letters)]
+        taken.sort(key=lambda file: file.partition("/")[2])  # a name starts with its time
+        return Harvest(names.shown_name(folder), label, len(files), read_messages(folder, taken))
+
+    try:
+        with Directory.open_root(root) as mailbox:
+            if not any(map(mailbox.status, folders.PARTS)):
+                raise FilterdError(f"{root} is not a maildir: it has no cur or new folder")
+            return [gather(mailbox, folder) for folder in folders.list_folders(mailbox)]
+    except OSError as error:
+        raise FilterdError(complaint(str(root), error)) from error
+
+
+def _is_example(file: str, label: Label, letters: dict[str, Label]) -> bool:
+    flags = names.split_file_name(file)[1]
+    if "T" in flags or "D" in flags:
+        return False
+    return folders.keyword_labels(flags, letters) <= {label}
