@@ -1,0 +1,1 @@
+"""Arrays in, scores out: no mail and no I/O."""

@@ -1,0 +1,1 @@
+"""Reading a message, its identity and features, and stamping it with a verdict."""
