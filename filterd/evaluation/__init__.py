@@ -1,0 +1,1 @@
+"""Corpora, protocols, measures and reports."""
