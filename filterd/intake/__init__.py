@@ -1,0 +1,1 @@
+"""What the SMTP and spamd servers share: admission, time limits and spooling."""
