@@ -10,7 +10,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Meta, field
@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from filterd.errors import FilterdError
 
 Scenario = Literal["tag", "quarantine", "reject"]
+KeptText = Literal["none", "flagged", "all"]
 Count = Annotated[int, Meta(gt=0)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 HeaderText = Annotated[str, Meta(pattern=r"\A[ -~]*\Z")]
@@ -144,6 +145,8 @@ class Metrics(Section, frozen=True):
 class Store(Section, frozen=True):
     url: str | None = None
     verdict_days: Count = 30
+    keep_text: KeptText = "flagged"
+    text_days: Count = 7
     labels_per_class: Count = 100_000
 
     def __post_init__(self) -> None:
@@ -188,6 +191,10 @@ class Config(Section, frozen=True):
             raise ValueError("store.verdict_days must be at least metrics.window_days")
 
     @property
+    def can_reject(self) -> bool:
+        return self.smtp is not None and self.smtp.before_queue
+
+    @property
     def workers(self) -> int:
         return self.smtp.workers if self.smtp else 1
 
@@ -196,7 +203,6 @@ def load_config(path: Path | None) -> Config:
     """Read the file, or give the defaults for None. Every path in the result is absolute."""
     if path is None:
         return _with_paths_from(Path.cwd(), Config())
-    settings: dict[str, Any] = {}
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         config = msgspec.convert(settings, Config, dec_hook=_decode_path)
@@ -239,7 +245,8 @@ def _describe(error: msgspec.ValidationError) -> str:
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", complaint, re.DOTALL):
         return f"unknown setting {prefix + unknown[1]!r}{_suggestion(prefix, unknown[1])}"
     if complaint.startswith("Invalid enum value"):
-        complaint = f"{complaint.split(maxsplit=3)[3]} is not tag, quarantine or reject"
+        choices = get_args(KeptText if place == "store.keep_text" else Scenario)
+        complaint = f"{complaint.split(maxsplit=3)[3]} is not one of {', '.join(choices)}"
     elif "matching regex" in complaint:
         complaint = "holds a character that is not allowed there"
     if re.match(r"[a-z_]+: ", complaint):

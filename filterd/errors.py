@@ -7,3 +7,12 @@ class FilterdError(Exception):
 
 class StoreError(FilterdError):
     """The database cannot be used just now. Nothing was written, so it is safe to try again."""
+
+
+def describe(error: BaseException) -> str:
+    """One line on a failure. An unforeseen one may quote mail, so only its kind is given."""
+    if isinstance(error, FilterdError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return type(error).__name__.removeprefix("_")

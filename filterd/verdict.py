@@ -27,5 +27,10 @@ class Verdict(NamedTuple):
         return probability_of(self.log_odds)
 
     @property
+    def threshold(self) -> float:
+        """That of the action taken; for a pass, the lowest."""
+        return self.thresholds.get(self.action, min(self.thresholds.values(), default=0.0))
+
+    @property
     def is_flagged(self) -> bool:
         return self.action != "pass"

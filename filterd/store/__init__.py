@@ -1,0 +1,1 @@
+"""What filterd keeps: the journal, verdict records, models and held mail."""
