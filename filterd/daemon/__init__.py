@@ -1,0 +1,1 @@
+"""The running daemon: a supervisor, and the processes that it keeps alive."""
