@@ -72,6 +72,20 @@ class Confusion(NamedTuple):
         cost = self.cost(false_positive_cost)
         return self.spam / cost if cost else math.inf
 
+    def at_cost(self, false_positive_cost: float) -> dict[str, float]:
+        """The measures of a cost scenario, by their names in JSON."""
+        return {
+            "lambda": false_positive_cost,
+            "tcr": self.total_cost_ratio(false_positive_cost),
+            "cost": self.cost(false_positive_cost),
+            "recall": self.recall,
+            "precision": self.precision,
+            "false_positives": self.false_positives,
+            "false_negatives": self.false_negatives,
+            "false_positive_rate": self.false_positive_rate,
+            "false_negative_rate": self.false_negative_rate,
+        }
+
 
 class Roc(NamedTuple):
     """The mistakes at every threshold that makes a difference, from -inf upward."""
@@ -126,3 +140,11 @@ def bootstrap_interval(
         figures.append(measure(is_spam[drawn], scores[drawn]))
     low, high = np.quantile(figures, [0.025, 0.975], method="nearest")
     return float(low), float(high)
+
+
+def wilson_interval(count: int, total: int) -> tuple[float, float]:
+    """The 95% interval of a share, which stays honest at a count of 0 where a bootstrap cannot."""
+    z = 1.96
+    centre = count + z**2 / 2
+    spread = z * math.sqrt(count * (total - count) / total + z**2 / 4)
+    return (centre - spread) / (total + z**2), (centre + spread) / (total + z**2)
