@@ -15,7 +15,6 @@ from filterd.config import is_allowed
 from filterd.metrics import count_problem
 
 DRAIN_SECONDS = 30
-DRAIN_IDLE_SECONDS = 5  # takes the place of limits.idle_seconds during a drain
 
 Refusal = Literal["client not allowed", "too many connections", "shutting down"]
 
@@ -40,19 +39,19 @@ def peer_is_in(transport: asyncio.BaseTransport, networks: tuple[str, ...]) -> b
 
 
 class Admission:
-    def __init__(self) -> None:
+    def __init__(self, allowed_clients: tuple[str, ...], most_clients: int) -> None:
+        self._allowed_clients = allowed_clients
+        self._most_clients = most_clients
         self._clients: set[Client] = set()
         self._is_draining = False
         self._drained = asyncio.Event()
 
-    def admit(
-        self, client: Client, transport: asyncio.BaseTransport, allowed: tuple[str, ...], most: int
-    ) -> Refusal | None:
-        if not peer_is_in(transport, allowed):
+    def admit(self, client: Client, transport: asyncio.BaseTransport) -> Refusal | None:
+        if not peer_is_in(transport, self._allowed_clients):
             count_problem("refused_client")
             log.warning("client not in allowed_clients", peer=transport.get_extra_info("peername"))
             return "client not allowed"
-        if len(self._clients) >= most:
+        if len(self._clients) >= self._most_clients:
             count_problem("over_limit")
             return "too many connections"
         if self._is_draining:

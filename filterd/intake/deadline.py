@@ -1,8 +1,10 @@
-"""A time limit that is cheap to move, since a connection moves its own at every step."""
+"""Time limits that are cheap to move, since a connection moves its own at every step."""
 
 import asyncio
 import math
 from collections.abc import Callable
+
+DRAIN_IDLE_SECONDS = 5
 
 
 class Deadline:
@@ -47,3 +49,25 @@ class Deadline:
             self._on_expiry()
         elif self.is_set:
             self._start_timer()
+
+
+class IdleLimit(Deadline):
+    """How long a client may keep us waiting. It is clear while the client waits for us."""
+
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, seconds: float, on_expiry: Callable[[], None]
+    ) -> None:
+        super().__init__(loop, on_expiry)
+        self._seconds = seconds
+
+    def start(self) -> None:
+        self.set(self._seconds)
+
+    def renew(self) -> None:
+        """The client has shown life, so a slow transfer is not cut off."""
+        if self.is_set:
+            self.set(self._seconds)
+
+    def shorten_for_drain(self) -> None:
+        self._seconds = min(self._seconds, DRAIN_IDLE_SECONDS)
+        self.renew()

@@ -14,6 +14,7 @@ import structlog
 
 from filterd.metrics import count_problem
 
+BLOCK_BYTES = 32 * 1024  # a stream reader stops taking from its socket at twice this
 PIECE_BYTES = 128 * 1024
 READ_LIMIT = 4 * 2**20
 
@@ -44,7 +45,7 @@ class Spool:
             self.is_too_large = True
             count_problem("over_limit")
             self._discard()
-        elif self.size <= PIECE_BYTES:
+        elif not self.is_large:
             self._memory += data
         else:
             try:
@@ -53,6 +54,10 @@ class Spool:
                 self.has_failed = True
                 log.error("cannot spool", folder=str(self._folder), error=error.strerror)
                 self._discard()
+
+    @property
+    def is_large(self) -> bool:
+        return self.size > PIECE_BYTES
 
     def head(self) -> bytes:
         """As much of the message as scoring reads."""

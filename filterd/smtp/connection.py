@@ -14,14 +14,12 @@ import structlog
 from aiosmtpd.smtp import SMTP
 
 from filterd.config import Limits
-from filterd.intake.admission import DRAIN_IDLE_SECONDS
-from filterd.intake.deadline import Deadline
-from filterd.intake.spool import Spool
+from filterd.intake.deadline import IdleLimit
+from filterd.intake.spool import BLOCK_BYTES, Spool
 from filterd.smtp.hop import HOSTNAME
 from filterd.smtp.wire import END_OF_DATA
 
 COMMAND_BYTES = 4096  # RFC 5321's 512, and room for every extension's parameters
-_BLOCK_BYTES = 32 * 1024
 
 logging.getLogger("mail.log").disabled = True  # aiosmtpd would log clients' lines as they are
 log = structlog.get_logger()
@@ -57,14 +55,12 @@ class Connection(SMTP):
 
     def __init__(self, banner: str, limits: Limits) -> None:
         self.loop = loop = asyncio.get_running_loop()
-        reader = _Reader(_BLOCK_BYTES, loop)
+        reader = _Reader(BLOCK_BYTES, loop)
         asyncio.StreamReaderProtocol.__init__(self, reader, self._cb_client_connected, loop)
         self.__ident__ = banner
         self.command_size_limits = defaultdict(lambda: COMMAND_BYTES)
         self._smtp_methods = {verb: getattr(self, "smtp_" + verb) for verb in self.verbs}
-        self.is_winding_down = False
-        self._idle_seconds = limits.idle_seconds
-        self._idle = Deadline(loop, self._time_out)
+        self._idle = IdleLimit(loop, limits.idle_seconds, self._time_out)
         self._unsent = b""
 
     def _set_rset_state(self) -> None:
@@ -83,12 +79,12 @@ class Connection(SMTP):
         if self.transport is None or self.transport.is_closing():
             raise asyncio.CancelledError
         self._unsent += (status.encode() if isinstance(status, str) else status) + b"\r\n"
-        if may_wait and len(self._unsent) < _BLOCK_BYTES and self._reader.has_line():
+        if may_wait and len(self._unsent) < BLOCK_BYTES and self._reader.has_line():
             return
         self.transport.write(self._unsent)
         self._unsent = b""
-        self._idle.set(self._idle_seconds)
-        if self.transport.get_write_buffer_size() > _BLOCK_BYTES:
+        self._idle.start()
+        if self.transport.get_write_buffer_size() > BLOCK_BYTES:
             await self._writer.drain()
 
     async def handle_exception(self, error: Exception) -> str:
@@ -118,15 +114,9 @@ class Connection(SMTP):
         if self.transport is not None and not self.transport.is_closing():
             self.transport.write(self._unsent + farewell + b"\r\n")
             self.transport.close()
-            self._idle.set(self._idle_seconds)  # close() waits for a client that does not read
+            self._idle.start()  # close() waits for a client that does not read
         if self._handler_coroutine:
             self._handler_coroutine.cancel()
-
-    def wind_down(self) -> None:
-        self.is_winding_down = True
-        self._idle_seconds = min(self._idle_seconds, DRAIN_IDLE_SECONDS)
-        if self._idle.is_set:
-            self._idle.set(self._idle_seconds)
 
     def abort(self) -> None:
         if self.transport is not None:
@@ -143,8 +133,7 @@ class Connection(SMTP):
         self._idle.clear()
 
     def data_received(self, data: bytes) -> None:
-        if self._idle.is_set:
-            self._idle.set(self._idle_seconds)
+        self._idle.renew()
         self._reader.feed_data(data)
 
     def eof_received(self) -> bool:

@@ -12,7 +12,6 @@ from typing import Protocol
 import structlog
 
 from filterd.classifier import Judgement
-from filterd.config import Config
 from filterd.errors import StoreError
 from filterd.intake.spool import Spool
 from filterd.mail.stamp import stamp_pieces
@@ -39,14 +38,13 @@ class Outlet(Protocol):
 
 async def filter_message(
     service: Service,
-    config: Config,
     spool: Spool,
     sender: str,
     recipients: list[str],
     outlet: Outlet,
 ) -> Reply:
-    can_reject = config.smtp is not None and config.smtp.before_queue
-    judgement = service.judge(spool.head(), recipients, can_reject)
+    config = service.config
+    judgement = service.judge(spool.head(), recipients, config.can_reject)
     verdict = judgement.verdict
 
     def stamped() -> Iterable[bytes]:

@@ -30,17 +30,21 @@ PASSED_ON = {
 class Pool:
     """A worker's idle connections, each one greeted and between transactions."""
 
-    def __init__(self) -> None:
+    def __init__(self, address: Address, timeout: float) -> None:
+        self.address = address
+        self._timeout = timeout
         self._loop = asyncio.get_running_loop()
         self._idle: list[tuple[float, Hop]] = []  # by the time they expire
         self._expiry = Deadline(self._loop, self._close_expired)
 
-    def take(self, address: Address) -> Hop | None:
+    async def connect(self) -> Hop:
+        return await Hop.connect(self.address, self._timeout)
+
+    def take(self) -> Hop | None:
         while self._idle:
             _, hop = self._idle.pop()
-            if hop.address == address and not hop.failure:
+            if not hop.failure:
                 return hop
-            hop.close()
         return None
 
     def keep(self, hop: Hop) -> None:
@@ -63,10 +67,8 @@ class Pool:
 class Relay:
     """The outlet of one client's session."""
 
-    def __init__(self, pool: Pool, address: Address, timeout: float) -> None:
+    def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self._address = address
-        self._timeout = timeout
         self._hop: Hop | None = None
         self._has_guessed = False  # whether the client was offered extensions on trust
         self._forwarded: list[str] = []
@@ -74,7 +76,7 @@ class Relay:
 
     async def extensions(self) -> dict[str, str]:
         try:
-            hop = self._pool.take(self._address) or await Hop.connect(self._address, self._timeout)
+            hop = self._pool.take() or await self._pool.connect()
         except HopError:
             # MAIL will be deferred. Offering less would make Postfix bounce the mail that needs
             # SMTPUTF8 before it got that far.
@@ -86,8 +88,8 @@ class Relay:
 
     async def set_sender(self, sender: Path, forwarded: list[str]) -> Reply:
         self._forwarded = forwarded
-        if hop := self._pool.take(self._address):
-            self._hop, hop.timeout = hop, self._timeout
+        if hop := self._pool.take():
+            self._hop = hop
             try:
                 if (reply := await self._start(hop, sender)).is_positive:
                     return self._note(sender, reply)
@@ -120,13 +122,13 @@ class Relay:
         if reply.is_positive:
             self._envelope.append(path)
         elif self._has_guessed and path.parameters and reply.code >= 500:
-            raise HopError(f"next hop {self._address}: it may lack an extension: {reply}")
+            raise HopError(f"next hop {self._pool.address}: it may lack an extension: {reply}")
         return reply
 
     async def _reconnect(self) -> Hop:
         if self._hop:
             self._hop.close()
-        self._hop = await Hop.connect(self._address, self._timeout)
+        self._hop = await self._pool.connect()
         return self._hop
 
     async def _start(self, hop: Hop, sender: Path) -> Reply:

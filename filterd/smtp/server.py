@@ -6,21 +6,26 @@ passed on as it is, and any other failure is a 4xx, so the client still holds th
 
 import asyncio
 import socket
+from contextlib import closing
 
+from filterd.config import Address
 from filterd.intake.admission import Admission
 from filterd.service import Service
-from filterd.smtp.relay import Pool
+from filterd.smtp.local import LocalDelivery
+from filterd.smtp.relay import Pool, Relay
 from filterd.smtp.session import Session
 
 
 async def serve_smtp(listener: socket.socket, service: Service, stopping: asyncio.Event) -> None:
     """Serve until stopping is set, and return once the messages in hand are finished."""
-    settings = service.config.smtp
+    config, settings = service.config, service.config.smtp
     assert settings is not None
-    admission, pool = Admission(), Pool()
-    try:
-        await admission.serve(
-            listener, lambda: Session(service, settings, admission, pool), stopping
-        )
-    finally:
-        pool.close()
+    admission = Admission(settings.allowed_clients, config.limits.connections)
+    if settings.deliver:
+        outlet = LocalDelivery(settings.deliver, config.maildir.junk)
+        await admission.serve(listener, lambda: Session(service, admission, outlet), stopping)
+    elif settings.relay:
+        with closing(Pool(Address.parse(settings.relay), config.limits.relay_seconds)) as pool:
+            await admission.serve(
+                listener, lambda: Session(service, admission, Relay(pool)), stopping
+            )

@@ -9,7 +9,6 @@ from collections.abc import Awaitable
 
 import structlog
 
-from filterd.config import Address, Smtp
 from filterd.intake.admission import Admission
 from filterd.intake.spool import Spool
 from filterd.metrics import count_problem
@@ -17,8 +16,7 @@ from filterd.service import Service
 from filterd.smtp.connection import Connection
 from filterd.smtp.filtering import Outlet, filter_message
 from filterd.smtp.hop import HOSTNAME, RELAY_BANNER, HopError
-from filterd.smtp.local import LocalDelivery
-from filterd.smtp.relay import PASSED_ON, Pool, Relay
+from filterd.smtp.relay import PASSED_ON, Relay
 from filterd.smtp.wire import Path, Reply, is_one_line, parse_path
 
 _MOST_XFORWARDS = 20  # Postfix sends two
@@ -31,33 +29,23 @@ log = structlog.get_logger()
 class Session(Connection):
     verbs = ("EHLO", "HELO", "XFORWARD", "MAIL", "RCPT", "DATA", "RSET", "NOOP", "VRFY", "QUIT")
 
-    def __init__(self, service: Service, settings: Smtp, admission: Admission, pool: Pool) -> None:
-        self._service = service
+    def __init__(self, service: Service, admission: Admission, outlet: Outlet) -> None:
+        self._service, self._config = service, service.config
+        banner = RELAY_BANNER if isinstance(outlet, Relay) else "ESMTP filterd"
+        super().__init__(banner, self._config.limits)
         self._admission = admission
-        self._pool = pool
-        self._settings = settings
-        self._configure()
-        super().__init__(RELAY_BANNER if settings.relay else "ESMTP filterd", self._config.limits)
+        self._outlet = outlet
+        self._is_winding_down = False
+        self._has_begun_mail = False
         self._is_greeted = False
         self._offers_xforward = False
         self._forwarded: list[str] = []
         self._sender: Path | None = None
         self._recipients: list[str] = []
 
-    def _configure(self) -> None:
-        self._config = config = self._service.config
-        self._settings = settings = config.smtp or self._settings
-        self._outlet: Outlet
-        if settings.deliver:
-            self._outlet = LocalDelivery(settings.deliver, config.maildir.junk)
-        else:
-            address = Address.parse(settings.relay or "")
-            self._outlet = Relay(self._pool, address, config.limits.relay_seconds)
-
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        allowed, most = self._settings.allowed_clients, self._config.limits.connections
-        if refusal := self._admission.admit(self, transport, allowed, most):
+        if refusal := self._admission.admit(self, transport):
             self.hang_up(f"421 4.3.2 {HOSTNAME} Not available: {refusal}".encode())
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -65,8 +53,10 @@ class Session(Connection):
         self._admission.leave(self)
 
     def wind_down(self) -> None:
-        super().wind_down()
-        if self._sender is None and self._idle.is_set:
+        """A client that has only just connected may still send one message."""
+        self._is_winding_down = True
+        self._idle.shorten_for_drain()
+        if self._has_begun_mail and self._sender is None and self._idle.is_set:
             self.hang_up(_SHUTTING_DOWN)
 
     def _set_rset_state(self) -> None:
@@ -109,9 +99,7 @@ class Session(Connection):
 
     async def smtp_MAIL(self, argument: str | None) -> None:
         sender = parse_path("FROM", argument)
-        if self._sender is None and self._config is not self._service.config:
-            self._configure()  # a client may stay connected across many reloads
-        if self.is_winding_down:
+        if self._is_winding_down and self._has_begun_mail:
             reply = Reply(421, _SHUTTING_DOWN)
         elif not self._is_greeted:
             reply = Reply.of("503 5.5.1 Send EHLO first")
@@ -123,6 +111,7 @@ class Session(Connection):
             count_problem("over_limit")
             reply = _TOO_LARGE
         else:
+            self._has_begun_mail = True
             reply = await self._ask(self._outlet.set_sender(sender, self._forwarded))
             if reply.is_positive:
                 self._sender = sender
@@ -160,9 +149,7 @@ class Session(Connection):
                 reply = Reply.of("452 4.3.1 Insufficient storage, try again later")
             else:
                 reply = await self._ask(
-                    filter_message(
-                        self._service, config, spool, sender, self._recipients, self._outlet
-                    )
+                    filter_message(self._service, spool, sender, self._recipients, self._outlet)
                 )
         self._set_rset_state()
         return await self._answer(reply)
