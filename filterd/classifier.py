@@ -43,7 +43,7 @@ def judge(
         rule = policy.rule_for(recipient)
         thresholds = thresholds_in_force(rule, floor, can_reject)
         if not model.shared.is_ready:
-            return Verdict(message.id, "pass", 0.0, thresholds, "not-ready")
+            return Verdict(message.id, "pass", shared_log_odds, thresholds, "not-ready")
         log_odds = model.adjusted(shared_log_odds, vector, mailbox_names(recipient))
         if rule.passes(message.authenticated_sender):
             return Verdict(message.id, "pass", log_odds, thresholds, "always-pass")

@@ -205,6 +205,7 @@ def load_config(path: Path | None) -> Config:
         return _with_paths_from(Path.cwd(), Config())
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_recipient_rules(path, settings.get("recipients"))
         config = msgspec.convert(settings, Config, dec_hook=_decode_path)
     except OSError as error:
         raise FilterdError(f"{path}: {error.strerror}") from error
@@ -215,6 +216,15 @@ def load_config(path: Path | None) -> Config:
     except msgspec.ValidationError as error:
         raise FilterdError(f"{path}: {_describe(error)}") from error
     return _with_paths_from(path.absolute().parent, config)
+
+
+def _check_recipient_rules(path: Path, rules: object) -> None:
+    """One at a time, since msgspec would not say whose rule is wrong."""
+    for name, rule in rules.items() if isinstance(rules, dict) else ():
+        try:
+            msgspec.convert(rule, RecipientRule)
+        except msgspec.ValidationError as error:
+            raise FilterdError(f'{path}: [recipients."{name}"] {_describe(error)}') from error
 
 
 def _decode_path(_: type, value: object) -> Path:

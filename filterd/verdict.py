@@ -18,7 +18,7 @@ def probability_of(log_odds: float) -> float:
 class Verdict(NamedTuple):
     id: str  # the message's identity, the same for every copy of it
     action: Action
-    log_odds: float  # of spam; 0 where unscored or not ready
+    log_odds: float  # of spam; 0 where unscored, and only a rough ranking where not ready
     thresholds: dict[Action, float]  # the log-odds past which each action is worth its cost
     exemption: Exemption | None = None
 
