@@ -35,9 +35,10 @@ def complaint(name: str, error: OSError | NotMailError) -> str:
 
 
 def read_stored(file: IO[bytes], limit: int) -> bytes:
-    """The one message in a maildir file."""
+    """The one message in a maildir file, with every byte that it came with."""
     with decompressed(file) as (head, rest):
-        return checked(read_on(head, rest, limit))
+        checked(head)
+        return read_on(head, rest, limit)
 
 
 @contextlib.contextmanager

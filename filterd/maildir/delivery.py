@@ -10,6 +10,7 @@ import re
 import secrets
 import socket
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from filterd import config
@@ -29,27 +30,51 @@ def create_maildir(root: Path, settings: config.Maildir) -> None:
             create_folder(mailbox, directory_of(setting))
 
 
-def deliver(root: Path, raw: bytes, folder: str = "") -> Path:
-    """Store a message in the inbox, or in a folder named as in the config."""
+def deliver(root: Path, raw: bytes | Iterable[bytes], folder: str = "") -> Path:
+    """Store a message, whole or in pieces, in the inbox or in a folder named as in the config."""
     folder = directory_of(folder) if folder else INBOX
-    stored = raw.replace(b"\r\n", b"\n")
-    name = with_sizes(_unique_name(), stored)
+    pieces = _with_lf([raw] if isinstance(raw, bytes) else raw)
+    stem = _unique_name()
     with Directory.open_root(root) as mailbox:
         create_folder(mailbox, folder)
         with mailbox.child(folder) as top, top.child("tmp") as tmp, top.child("new") as new:
-            tmp.write(name, stored)
+            name = stem + write_message(tmp, stem, pieces)
             try:
-                tmp.move(name, new, name)
+                tmp.move(stem, new, name)
             except OSError:
-                tmp.remove(name)
+                tmp.remove(stem)
                 raise
     return root / folder / "new" / name
 
 
-def with_sizes(base: str, stored: bytes) -> str:
-    """A file name with the sizes that Dovecot trusts: as stored, and with CRLF line ends."""
-    on_the_wire = len(stored) + stored.count(b"\n") - stored.count(b"\r\n")
-    return f"{re.sub(r',[SW]=[0-9]*', '', base)},S={len(stored)},W={on_the_wire}"
+def write_message(
+    tmp: Directory, name: str, pieces: Iterable[bytes], mtime_ns: int | None = None
+) -> str:
+    """Returns the sizes that Dovecot trusts in a file's name: as stored, and with CRLF."""
+    size = bare_line_feeds = 0
+
+    def measured() -> Iterator[bytes]:
+        nonlocal size, bare_line_feeds
+        for piece in _with_whole_line_ends(pieces):
+            size += len(piece)
+            bare_line_feeds += piece.count(b"\n") - piece.count(b"\r\n")
+            yield piece
+
+    tmp.write(name, measured(), mtime_ns)
+    return f",S={size},W={size + bare_line_feeds}"
+
+
+def _with_lf(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    return (piece.replace(b"\r\n", b"\n") for piece in _with_whole_line_ends(pieces))
+
+
+def _with_whole_line_ends(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    held = b""
+    for piece in pieces:
+        text = held + piece
+        held = b"\r" if text.endswith(b"\r") else b""
+        yield text.removesuffix(held)
+    yield held
 
 
 def create_folder(mailbox: Directory, folder: str) -> None:
@@ -62,7 +87,7 @@ def create_folder(mailbox: Directory, folder: str) -> None:
             top.make_child(part)
         if is_new:
             with contextlib.suppress(FileExistsError):
-                top.write("maildirfolder", b"")
+                top.write("maildirfolder", [])
             # Dovecot holds the lock, or the list is not ours to read: the folder works without.
             with contextlib.suppress(OSError):
                 _subscribe(mailbox, folder)
@@ -86,7 +111,7 @@ def _subscribe(mailbox: Directory, folder: str) -> None:
         line = line.replace(b".", b"\t")
     if line in listed.splitlines() or len(listed) == _LARGEST_SUBSCRIPTIONS:
         return
-    mailbox.write("subscriptions.lock", b"\n".join([*listed.splitlines(), line, b""]))
+    mailbox.write("subscriptions.lock", (each + b"\n" for each in [*listed.splitlines(), line]))
     mailbox.move("subscriptions.lock", mailbox, "subscriptions")
 
 

@@ -9,6 +9,7 @@ import contextlib
 import errno
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Self
 
@@ -72,19 +73,19 @@ class Directory:
         finally:
             os.close(handle)
 
-    def write(self, name: str, data: bytes, mtime_ns: int | None = None) -> None:
+    def write(self, name: str, pieces: Iterable[bytes], mtime_ns: int | None = None) -> None:
         """Create a file, durably. It is there whole or not at all, unless the process dies."""
         fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self.fd)
         try:
             with open(fd, "wb") as file:
                 self._hand_over(fd, 0o666)
-                file.write(data)
+                file.writelines(pieces)
                 file.flush()
                 if mtime_ns is not None:
                     os.utime(fd, ns=(mtime_ns, mtime_ns))
-                if data:
+                if file.tell():
                     os.fsync(fd)
-        except OSError:
+        except BaseException:
             self.remove(name)
             raise
 

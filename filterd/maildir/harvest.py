@@ -12,7 +12,7 @@ from filterd.errors import FilterdError
 from filterd.maildir import folders, names
 from filterd.maildir.content import NotMailError, complaint, read_stored
 from filterd.maildir.directory import Directory
-from filterd.maildir.folders import Label
+from filterd.maildir.folders import Label, Marks, marks_of
 
 _LABELS: dict[names.Role, Label] = {
     "junk": "spam",
@@ -51,12 +51,13 @@ def harvest(
         label = _LABELS.get(names.role_of(folder, settings))
         try:
             with mailbox.child(folder) as top:
-                files, letters = folders.list_files(top), folders.junk_letters(top)
+                files, keywords = folders.list_files(top), folders.read_keywords(top)
         except OSError as error:
             on_skip(complaint(str(root / folder), error))
-            files, letters = [], {}
-        taken = [file for file in files if label and _is_example(file, label, letters)]
-        taken.sort(key=lambda file: file.partition("/")[2])  # a name starts with its time
+            files, keywords = {}, {}
+        unfit = Marks.DELETED | Marks.DRAFT | (Marks.JUNK if label == "ham" else Marks.NOT_JUNK)
+        oldest_first = (files[base] for base in sorted(files))  # a name starts with its time
+        taken = [file for file in oldest_first if label and not marks_of(file, keywords) & unfit]
         return Harvest(names.shown_name(folder), label, len(files), read_messages(folder, taken))
 
     try:
@@ -66,10 +67,3 @@ def harvest(
             return [gather(mailbox, folder) for folder in folders.list_folders(mailbox)]
     except OSError as error:
         raise FilterdError(complaint(str(root), error)) from error
-
-
-def _is_example(file: str, label: Label, letters: dict[str, Label]) -> bool:
-    flags = names.split_file_name(file)[1]
-    if "T" in flags or "D" in flags:
-        return False
-    return folders.keyword_labels(flags, letters) <= {label}

@@ -1,0 +1,222 @@
+"""Working out what each changed file in a mailbox stands for, and acting on it.
+
+A visit lasts for one transaction on the notes. Corrections are noted in it, and sent afterwards.
+NotYet, StoreError and OSError leave the change to be tried again; an unreadable file is counted,
+explained once and left alone.
+"""
+
+import errno
+import functools
+import hashlib
+import os
+import time
+
+import structlog
+
+from filterd import config
+from filterd.mail.stamp import stamped_action
+from filterd.maildir import arrivals, folders, meaning, names, refile
+from filterd.maildir.arrivals import Stored
+from filterd.maildir.changes import Change, place_of
+from filterd.maildir.content import NotMailError, complaint, read_stored
+from filterd.maildir.directory import Directory
+from filterd.maildir.folders import Label, Marks
+from filterd.maildir.meaning import Act
+from filterd.maildir.notes import UNREADABLE, Copy, Correction, MailboxNotes
+from filterd.metrics import count_problem
+from filterd.service import Service
+from filterd.text import printable
+
+log = structlog.get_logger()
+
+# Trying again will not help with these.
+LASTING_ERRORS = {
+    errno.EPERM,
+    errno.EACCES,
+    errno.EROFS,
+    errno.ENOTDIR,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+    errno.EISDIR,
+}
+
+_role_of = functools.lru_cache(maxsize=4096)(names.role_of)
+
+
+def role_finder(settings: config.Maildir) -> "functools.partial[names.Role]":
+    return functools.partial(_role_of, settings=settings)
+
+
+def report_unreadable(path: str, error: OSError | NotMailError) -> None:
+    count_problem("unreadable_file")
+    log.warning("left alone", reason=printable(complaint(path, error)))
+
+
+class Visit:
+    def __init__(
+        self,
+        service: Service,
+        notes: MailboxNotes,
+        root: Directory,
+        path: str,
+        user: str,
+        is_filtered: bool,
+    ) -> None:
+        self.corrections: list[Correction] = []
+        self._service = service
+        self._notes = notes
+        self._root = root
+        self._path = path
+        self._user = user
+        self._is_filtered = is_filtered
+        self._role = role_finder(service.config.maildir)
+        self._keywords: dict[str, dict[str, str]] = {}
+
+    def handle(self, change: Change) -> None:
+        named = self._notes.named(change.base)
+        known = next((c for c in named if c.folder == change.folder and not c.gone_ns), None)
+        copy = Copy(change.folder, change.base, change.place, Marks(0), came_ns=change.time_ns)
+        if change.gone_ns:
+            if known and (known.place == change.place or change.was_named):
+                self._notes.save([known._replace(gone_ns=change.gone_ns)])
+            elif not named:  # it passed through too quickly to be read
+                self._notes.save([copy._replace(gone_ns=change.gone_ns)])
+            return
+        was_unreadable = known is not None and known.digest == UNREADABLE
+        try:
+            copy = copy._replace(marks=self._marks(change))
+            if known and not was_unreadable:
+                self._flags_changed(change, known, copy.marks)
+            else:
+                self._came(change, copy, [other for other in named if other != known])
+        except (OSError, NotMailError) as error:
+            if isinstance(error, OSError) and error.errno not in LASTING_ERRORS:
+                raise
+            if not was_unreadable:
+                report_unreadable(os.path.join(self._path, change.folder, change.file), error)
+            digest = UNREADABLE if isinstance(error, NotMailError) else None
+            self._notes.save([copy._replace(digest=digest)])
+
+    def _marks(self, change: Change) -> Marks:
+        letters = {flag for flag in names.split_file_name(change.file)[1] if flag.islower()}
+        if letters and change.folder not in self._keywords:
+            with self._root.child(change.folder) as top:
+                self._keywords[change.folder] = folders.read_keywords(top)
+        keywords = self._keywords.get(change.folder, {})
+        if letters - keywords.keys():
+            change.wait(0.5)  # Dovecot may rename the file before it lists a new keyword
+        return folders.marks_of(change.file, keywords)
+
+    def _read(self, change: Change) -> Stored:
+        with self._root.child(change.folder) as top, folders.open_file(top, change.file) as file:
+            status = os.fstat(file.fileno())
+            return Stored(read_stored(file, self._service.config.limits.message_bytes), status)
+
+    def _flags_changed(self, change: Change, known: Copy, marks: Marks) -> None:
+        if acts := meaning.acts_of_marks(self._role(change.folder), known.marks, marks):
+            self._learn(self._read(change).raw, acts, known.marks, marks)
+        if (known.place, known.marks) != (change.place, marks):
+            self._notes.save([known._replace(place=change.place, marks=marks)])
+
+    def _came(self, change: Change, copy: Copy, named: list[Copy]) -> None:
+        stored = self._read(change)
+        if self._mend_interrupted_filing(change, copy):
+            return
+        copy = copy._replace(digest=_digest(stored.raw))
+        others = named + self._same_content(change, copy)
+        # What one listing found has no order sure enough to say which was copied from which.
+        earlier = [other for other in others if other.came_ns != change.time_ns]
+        role = self._role(change.folder)
+        before = Marks(0)
+        for other in earlier:
+            before |= other.marks
+
+        if earlier:
+            source = meaning.source_side(earlier, change.time_ns, self._role)
+        else:
+            source = self._side_by_stamp(change, stored.raw)
+        if act := meaning.act_of_arrival(role, copy.marks, source):
+            # Keywords travel with a message, and the folder that it is put in has the last word.
+            acts = [act] if act.how == "learn folder" or not change.is_old else []
+        elif change.is_old:
+            acts = []
+        else:
+            acts = meaning.acts_of_marks(role, before, copy.marks | before)
+            is_new = self._is_filtered and not others
+            if is_new and arrivals.is_delivery(change, copy.marks, stored):
+                copy = self._filter(change, copy, stored)
+        if acts:
+            self._learn(stored.raw, acts, before, copy.marks)
+        self._notes.save([copy])
+
+    def _same_content(self, change: Change, copy: Copy) -> list[Copy]:
+        """A copy may get a new name. But a second delivery of the same bytes is no copy."""
+        same = self._notes.with_digest(copy.digest or UNREADABLE)
+        if change.came_to_new and not arrivals.is_saved_by_dovecot(change.base):
+            return [other for other in same if (other.gone_ns or 0) >= change.time_ns]
+        return same
+
+    def _side_by_stamp(self, change: Change, raw: bytes) -> Label | None:
+        """Where a filter put a message that the watcher has not seen before."""
+        if not arrivals.has_junk_stamp(raw):
+            return None
+        if self._role(change.folder) == "junk":
+            return "spam"
+        junk = names.directory_of(self._service.config.maildir.junk)
+        if change.is_listed and self._root.status(junk):
+            with self._root.child(junk) as top:
+                return "spam" if folders.was_indexed(top, change.base) else None
+        return None
+
+    def _filter(self, change: Change, copy: Copy, stored: Stored) -> Copy:
+        if stored.status.st_nlink > 1:
+            change.wait(0.25)  # the other link may be half of a user's MOVE
+        filed = arrivals.filter_delivery(self._service, self._root, self._user, change, stored)
+        if filed.judgement:
+            self._service.record(filed.judgement, "maildir", [self._user])
+        if (filed.folder, filed.file) == (change.folder, change.file):
+            return copy
+        self._notes.save([copy._replace(digest=None, gone_ns=change.time_ns)])
+        base = names.split_file_name(filed.file[4:])[0]
+        place = place_of(filed.file, base)
+        return Copy(filed.folder, base, place, copy.marks, _digest(filed.raw), change.time_ns)
+
+    def _mend_interrupted_filing(self, change: Change, copy: Copy) -> bool:
+        """If an original lies beside its replacement, keep one. Returns whether that was not it."""
+        if refile.is_replacement(change.base) or self._service.config.shadow:
+            return False
+        for twin in self._notes.starting_with(refile.replacement_prefix(change.base)):
+            if twin.gone_ns or twin.came_ns < change.time_ns:
+                continue
+            is_as_filed = twin.folder == names.INBOX or self._role(twin.folder) == "junk"
+            if is_as_filed and not twin.marks & ~copy.marks:
+                with self._root.child(twin.folder) as top:
+                    refile.remove(top, twin.place[:4] + twin.base + twin.place[4:])
+                self._notes.save([twin._replace(digest=None, gone_ns=time.time_ns())])
+            elif change.folder == names.INBOX:  # the user has taken to the replacement
+                return refile.remove(self._root, change.file)
+        return False
+
+    def _learn(self, raw: bytes, acts: list[Act], before: Marks, after: Marks) -> None:
+        message = self._service.read(raw)
+        was_flagged = stamped_action(raw) not in (None, "pass")
+        for act in acts:
+            opinion = self._notes.opinion(message.id)
+            if act.how == "answer":
+                if not opinion:
+                    self.corrections.append(Correction(message, "ham", is_implied=True))
+                continue
+            if meaning.is_automatic(act, before, after, opinion, was_flagged):
+                continue
+            revised = meaning.after_act(opinion, act)
+            if act.how == "keyword removed" and revised == opinion:
+                continue
+            self._notes.set_opinion(message.id, revised)
+            label = revised.label if revised else None
+            self.corrections.append(Correction(message, label, is_implied=False))
+            if not revised and after & Marks.ANSWERED and act.label == "ham":
+                self.corrections.append(Correction(message, "ham", is_implied=True))
+
+
+def _digest(raw: bytes) -> bytes:
+    return hashlib.sha256(raw).digest()[:16]
