@@ -9,10 +9,9 @@ from filterd.store import snapshot
 
 
 class PublishedModel:
-    def __init__(self, state_dir: Path, verify: bool = False) -> None:
+    def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
-        self._verify = verify
-        self._fingerprint: object = None
+        self._fingerprint: snapshot.Fingerprint | None = None
         self._model: Model | None = None
         self.position = 0  # the last journal entry in the current model
 
@@ -20,11 +19,14 @@ class PublishedModel:
         """Raises SnapshotError or OSError for a bad snapshot. With none, the model is empty."""
         fingerprint = snapshot.fingerprint(self._state_dir)
         if self._model is None or fingerprint not in (self._fingerprint, None):
+            # A file that has just been published is sound, and checking it would hold up mail.
+            last = self._fingerprint if self._model else None
+            is_new_file = last and fingerprint and fingerprint.inode != last.inode
             self._model = None  # reading the map of a file that was cut short would crash
             if fingerprint is None:
                 self._model = Learner().model()
             else:
-                loaded = snapshot.load(self._state_dir, FEATURE_VERSION, self._verify)
+                loaded = snapshot.load(self._state_dir, FEATURE_VERSION, verify=not is_new_file)
                 self._model = Model.from_arrays(loaded.arrays)
                 self.position = loaded.version.position
             self._fingerprint = fingerprint

@@ -17,6 +17,7 @@ from filterd.classifier import Judgement, judge
 from filterd.config import Config
 from filterd.errors import FilterdError, describe
 from filterd.mail.message import Message, read_message
+from filterd.mail.stamp import header_length
 from filterd.policy import Policy
 from filterd.published import PublishedModel
 from filterd.recorder import Recorder, make_label
@@ -27,6 +28,7 @@ from filterd.verdict import Action, Verdict
 log = structlog.get_logger()
 
 _LOGGED_RECIPIENTS = 10
+_CHECKSUM_BYTES = 4096
 
 
 class _TooSlow(BaseException):
@@ -55,7 +57,8 @@ class Service:
         self, raw: bytes, recipients: Sequence[str] = (), can_reject: bool = False
     ) -> Judgement:
         started = time.perf_counter()
-        checksum = zlib.crc32(raw[-1024:]) + 1  # of the end, as a retry has new headers
+        body = header_length(raw)  # a retry has new headers, so they are left out
+        checksum = zlib.crc32(raw[body : body + _CHECKSUM_BYTES], len(raw) - body) + 1
         message = None
         try:
             metrics.put("scoring", checksum)

@@ -55,7 +55,7 @@ def current_model(config: Config) -> Model:
     has_snapshot = snapshot.fingerprint(config.state_dir) is not None
     has_journal = bool(config.store.url) or (config.state_dir / files.DATABASE_FILE).exists()
     try:
-        model = PublishedModel(config.state_dir, verify=True).current()
+        model = PublishedModel(config.state_dir).current()
     except snapshot.SnapshotError:
         if not has_journal:
             raise

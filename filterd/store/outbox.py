@@ -54,5 +54,7 @@ class Outbox:
                     aside = path.rename(path.with_suffix(".damaged"))
                     log.error("a waiting record is damaged, and was set aside", file=str(aside))
                     continue
-                parcel.deliver(database)
+                # A crash may have come between its commit and its removal.
+                if not (parcel.verdicts and verdicts.is_recorded(database, parcel.verdicts[0])):
+                    parcel.deliver(database)
                 path.unlink()

@@ -71,10 +71,16 @@ def load(state_dir: Path, features: int, verify: bool = True) -> Snapshot:
     return Snapshot(version, arrays)
 
 
-def fingerprint(state_dir: Path) -> tuple[int, int, int] | None:
+class Fingerprint(NamedTuple):
+    inode: int
+    size: int
+    modified: int
+
+
+def fingerprint(state_dir: Path) -> Fingerprint | None:
     """Changes whenever the file does; None where there is no file."""
     try:
         status = os.stat(f"{state_dir}/{FILE_NAME}")
     except FileNotFoundError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return Fingerprint(status.st_ino, status.st_size, status.st_mtime_ns)

@@ -61,6 +61,12 @@ def _add_to_hours(
         connection.execute(upsert, {"start": int(hour) * HOUR, **sums})
 
 
+def is_recorded(database: Database, record: VerdictRecord) -> bool:
+    query = select(verdicts).filter_by(message_id=record.message_id, time=record.time)
+    with database.reading() as connection:
+        return connection.execute(query).first() is not None
+
+
 def latest(database: Database, message_id: str) -> Record | None:
     query = select(verdicts).where(verdicts.c.message_id == message_id)
     with database.reading() as connection:

@@ -82,7 +82,7 @@ def test_a_damaged_snapshot_is_written_anew(trained, tmp_path, damage):
     before = published(learner, tmp_path)
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(snapshot.SnapshotError, match="damaged"):
-        PublishedModel(tmp_path, verify=True).current()
+        PublishedModel(tmp_path).current()
     assert is_same(before, published(learner, tmp_path))
 
 

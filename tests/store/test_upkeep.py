@@ -13,6 +13,7 @@ from filterd.recorder import make_label
 from filterd.store import held, reading, retention, schema, transfer, verdicts
 from filterd.store.database import SQLite, open_database
 from filterd.store.outbox import Outbox, Parcel
+from filterd.store.records import VerdictRecord
 from filterd.store.verdicts import DAY
 from tests.store.examples import judged, label, label_samples, labels_on, message
 
@@ -85,6 +86,14 @@ def test_the_outbox_delivers_in_order_and_sets_a_damaged_parcel_aside(database, 
     outbox.drain(database)
     assert labels_on(database, "a") == {"ann": (False, "standing")}
     assert [path.suffix for path in (config.state_dir / "outbox").iterdir()] == [".damaged"]
+
+
+def test_a_parcel_that_was_delivered_before_a_crash_counts_once(database, config):
+    parcel = Parcel(verdicts=[VerdictRecord("0" * 32, time.time(), "pass", -3, 0, None)])
+    parcel.deliver(database)
+    Outbox(config.state_dir).put(parcel)
+    Outbox(config.state_dir).drain(database)
+    assert verdicts.error_rates(database, 7).passed == 1
 
 
 def test_one_process_holds_the_rebuild_lock(database, config):
