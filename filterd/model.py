@@ -1,61 +1,167 @@
-"""The site's model as a whole: Learner takes labels, and gives the Model that scoring reads."""
+"""The site's model as a whole: Learner takes labels, and gives the Model that scoring reads.
 
-from collections.abc import Iterable, Sequence
+The operator's labels teach the shared model. A user's correction adjusts that user's mailbox, and
+teaches the shared model too while the mailbox is trusted.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
+from filterd.learners.personal import PersonalLearner, Preferences, adjust
 from filterd.learners.scorer import Scorer
-from filterd.learners.stream import Lesson, StreamLearner
+from filterd.learners.stream import Kind, Lesson, StreamLearner
+from filterd.learners.trust import Trust
 from filterd.learners.vector import Vector
+from filterd.mail.message import Message
 
 Arrays = dict[str, NDArray[Any]]
+
+# Some bulk senders put a new token in the address of each issue: after a "+", or as all of it.
+_ADDRESS_TOKEN = re.compile(r"(?<=<)[^@<>]{25,200}(?=@)|\+[^@<>+]{0,200}(?=@)")
+
+
+def sender_of(message: Message | None) -> str:
+    """What the issues of a newsletter have in common, or "" without a From header.
+
+    Where the trusted hop vouches for a sender, mail that only forges its From is another sender's.
+    """
+    if message is None or not (author := message.header("from")):
+        return ""
+    author = _ADDRESS_TOKEN.sub("", author.lower())
+    return f"{author}\n{message.header('list-id')}\n{bool(message.authenticated_sender)}"
 
 
 class Teaching(NamedTuple):
     lesson: Lesson
     mailbox: str = ""  # who gave the label; "" is the operator, or nobody
     is_overruled: bool = False  # by another's later label, so it holds for its own mailbox alone
+    message: Message | None = None
+    time: float = 0  # when the label was given, in seconds
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.mailbox) and self.lesson.kind == "correction"
 
 
 class Model(NamedTuple):
     shared: Scorer
+    preferences: Preferences
 
-    def adjusted(self, log_odds: float, vector: Vector, mailboxes: Sequence[str]) -> float:
+    def adjusted(
+        self,
+        log_odds: float,
+        vector: Vector,
+        mailboxes: Sequence[str],
+        message: Message | None = None,
+    ) -> float:
         """The shared log-odds as the first known one of these mailboxes sees them."""
-        return log_odds
+        rows = self.preferences.rows_of(mailboxes)
+        return adjust(log_odds, rows, vector, sender_of(message)) if len(rows) else log_odds
 
     def to_arrays(self) -> Arrays:
-        return self.shared.to_arrays()
+        return _joined(shared=self.shared.to_arrays(), personal=self.preferences.to_arrays())
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(Scorer.from_arrays(arrays))
+        shared = Scorer.from_arrays(_part(arrays, "shared"))
+        return cls(shared, Preferences(_part(arrays, "personal")))
 
 
 class Learner:
     def __init__(self, shared: StreamLearner | None = None) -> None:
         self._shared = shared or StreamLearner()
+        self._personal = PersonalLearner()
+        self._trust = Trust()
+        # An overruled label leaves the shared model only once its successor proves trusted, or
+        # filing good mail as spam would at least erase the operator's ham. Its class and kind wait
+        # here, by key, for that successor.
+        self._overruled: dict[str, tuple[bool, Kind]] = {}
 
     @classmethod
     def fit(cls, teachings: Iterable[Teaching], count: int) -> Self:
-        """From every label in force: the classes interleaved, each oldest first."""
-        lessons = (teaching.lesson for teaching in teachings if not teaching.is_overruled)
-        return cls(StreamLearner.fit(lessons, count))
+        """From every label in force: the operator's bulk with its classes interleaved, then the
+        others as they came, since trust is judged by the model that each of them met."""
+        remaining, first_other, overruled = iter(teachings), [], {}
+
+        def bulk() -> Iterator[Lesson]:
+            for teaching in remaining:
+                lesson = teaching.lesson
+                if lesson.kind != "bulk":
+                    first_other.append(teaching)
+                    return
+                if teaching.is_overruled:
+                    overruled[lesson.key] = (lesson.is_spam, lesson.kind)
+                yield lesson
+
+        learner = cls(StreamLearner.fit(bulk(), count))
+        learner._overruled.update(overruled)
+        for teaching in chain(first_other, remaining):
+            learner.learn(teaching)
+        learner._overruled.clear()
+        return learner
 
     def learn(self, teaching: Teaching) -> None:
-        self._shared.learn(teaching.lesson)
+        lesson = teaching.lesson
+        if teaching.is_personal:
+            sender = sender_of(teaching.message)
+            self._personal.learn(teaching.mailbox, lesson.vector, sender, lesson.is_spam)
+        if teaching.is_overruled:
+            return
+        overruled = None if lesson.kind == "unreported" else self._overruled.pop(lesson.key, None)
+        if not teaching.mailbox or self._admit(teaching):
+            if overruled:
+                self._shared.forget(Lesson(lesson.key, lesson.vector, *overruled))
+            self._shared.learn(lesson)
+
+    def _admit(self, teaching: Teaching) -> bool:
+        scorer = self._shared.scorer()
+        margin = scorer.margin(teaching.lesson.vector)
+        log_odds = scorer.log_odds(margin) if scorer.is_ready else 0.0
+        ruling = self._trust.rule_on(teaching.mailbox, teaching.lesson, log_odds, teaching.time)
+        for lesson in ruling.taken_back:
+            self._shared.forget(lesson)
+        return ruling.teaches
 
     def forget(self, teaching: Teaching) -> None:
-        """Take back what was the message's label; if overruled, from all but its own mailbox."""
-        self._shared.forget(teaching.lesson)
+        """Take back what was the message's label. If it is overruled, it stays with its own
+        mailbox, and the label that overrules it is the next to be learned."""
+        lesson = teaching.lesson
+        if teaching.is_personal and not teaching.is_overruled:
+            sender = sender_of(teaching.message)
+            self._personal.forget(teaching.mailbox, lesson.vector, sender, lesson.is_spam)
+        if not self._trust.withdraw(teaching.mailbox, lesson.key):
+            return
+        if teaching.is_overruled:
+            self._overruled[lesson.key] = (lesson.is_spam, lesson.kind)
+        else:
+            self._shared.forget(lesson)
 
     def model(self) -> Model:
-        return Model(self._shared.scorer())
+        return Model(self._shared.scorer(), self._personal.preferences())
 
     def to_arrays(self) -> Arrays:
-        return self._shared.to_arrays()
+        return _joined(
+            shared=self._shared.to_arrays(),
+            personal=self._personal.to_arrays(),
+            trust=self._trust.to_arrays(),
+        )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        return cls(StreamLearner.from_arrays(arrays))
+        learner = cls(StreamLearner.from_arrays(_part(arrays, "shared")))
+        learner._personal = PersonalLearner.from_arrays(_part(arrays, "personal"))
+        learner._trust = Trust.from_arrays(_part(arrays, "trust"))
+        return learner
+
+
+def _joined(**parts: Arrays) -> Arrays:
+    return {f"{part}.{name}": each[name] for part, each in parts.items() for name in each}
+
+
+def _part(arrays: Arrays, part: str) -> Arrays:
+    prefix = f"{part}."
+    return {name[len(prefix) :]: arrays[name] for name in arrays if name.startswith(prefix)}
