@@ -39,6 +39,14 @@ def _interrupt(*_: object) -> NoReturn:
     raise _TooSlow
 
 
+def _checksum(mail: bytes | Message) -> int:
+    """Above 0, and the same for a retry, which has new headers."""
+    if isinstance(mail, Message):
+        return zlib.crc32(mail.id.encode()) + 1
+    body = header_length(mail)
+    return zlib.crc32(mail[body : body + _CHECKSUM_BYTES], len(mail) - body) + 1
+
+
 class Service:
     def __init__(self, config: Config, crashers: Collection[float] = ()) -> None:
         """crashers are the checksums of messages on which earlier processes died."""
@@ -54,25 +62,26 @@ class Service:
         return read_message(raw, self.config.trusted_hop, self.config.subject_prefix)
 
     def judge(
-        self, raw: bytes, recipients: Sequence[str] = (), can_reject: bool = False
+        self, mail: bytes | Message, recipients: Sequence[str] = (), can_reject: bool = False
     ) -> Judgement:
         started = time.perf_counter()
-        body = header_length(raw)  # a retry has new headers, so they are left out
-        checksum = zlib.crc32(raw[body : body + _CHECKSUM_BYTES], len(raw) - body) + 1
-        message = None
+        checksum = _checksum(mail)
         try:
             metrics.put("scoring", checksum)
             signal.setitimer(signal.ITIMER_REAL, self.config.limits.scoring_seconds)
             try:
                 if checksum in self._crashers:
                     raise FilterdError("this message has twice ended the process that read it")
-                message = self.read(raw)
+                if isinstance(mail, bytes):
+                    mail = self.read(mail)
                 model = self._published.current()
-                return judge(message, model, self._policy, recipients, can_reject)
+                return judge(mail, model, self._policy, recipients, can_reject)
             finally:
                 signal.setitimer(signal.ITIMER_REAL, 0)
         except (Exception, _TooSlow) as error:
-            message_id = message.id if message else hashlib.sha256(raw).hexdigest()[:32]
+            message_id = (
+                hashlib.sha256(mail).hexdigest()[:32] if isinstance(mail, bytes) else mail.id
+            )
             log.error("scoring failed", id=message_id, error=describe(error))
             return Judgement(Verdict(message_id, "pass", 0.0, {}, "unscored"), None)
         finally:

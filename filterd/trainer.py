@@ -27,9 +27,11 @@ Watch = Callable[[Iterable[Teaching], int], Iterable[Teaching]]
 
 def _teaching(entry: reading.FullEntry, is_overruled: bool = False) -> Teaching | None:
     """None for an entry with nothing to learn from: a withdrawal, or one whose text is gone."""
+    message = None
     try:
         if entry.is_spam is not None and entry.content:
-            vector = extract_features(records.unpack_message(entry.content))
+            message = records.unpack_message(entry.content)
+            vector = extract_features(message)
         elif entry.features == FEATURE_VERSION:
             vector = records.unpack_vector(entry.vector)
         else:
@@ -38,7 +40,7 @@ def _teaching(entry: reading.FullEntry, is_overruled: bool = False) -> Teaching 
         log.error("cannot learn from a message", id=entry.message_id, error=describe(error))
         return None
     lesson = Lesson(entry.message_id, vector, entry.is_spam, entry.kind, entry.margin or 0.0)
-    return Teaching(lesson, entry.mailbox, is_overruled)
+    return Teaching(lesson, entry.mailbox, is_overruled, message, entry.time)
 
 
 def _fit_order(entries: Sequence[Any]) -> list[int]:
