@@ -59,7 +59,8 @@ def is_delivery(change: Change, marks: Marks, stored: Stored) -> bool:
         return True
     # IMAP's APPEND writes to new as well, but adds no Received field and may set an older date.
     times = (stored.status.st_mtime, _received_time(stored.raw))
-    return all(int(saved[1]) - time < _LONGEST_DELIVERY_SECONDS for time in times)
+    came = int(saved[1]) if change.is_listed else change.time_ns / 10**9
+    return all(came - time < _LONGEST_DELIVERY_SECONDS for time in times)
 
 
 def filter_delivery(

@@ -54,6 +54,10 @@ def place_of(file: str, base: str) -> str:
     return file[:4] + file[4 + len(base) :]
 
 
+def file_at(place: str, base: str) -> str:
+    return place[:4] + base + place[4:]
+
+
 class Changes:
     __slots__ = ("_waiting",)
 

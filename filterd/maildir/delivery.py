@@ -79,7 +79,7 @@ def _with_whole_line_ends(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 def create_folder(mailbox: Directory, folder: str) -> None:
     """Make the folder if it is missing, and subscribe to it so that mail programs show it."""
-    if is_new := folder != INBOX and mailbox.status(folder) is None:
+    if is_new := folder != INBOX and not _is_made(mailbox, folder):
         mailbox.make_child(folder)
     with mailbox.child(folder) as top:
         missing = [part for part in ("tmp", "new", "cur") if not _is_made(top, part)]
@@ -96,9 +96,10 @@ def create_folder(mailbox: Directory, folder: str) -> None:
             os.fsync(mailbox.fd)
 
 
-def _is_made(top: Directory, part: str) -> bool:
-    status = top.status(part)
-    return status is not None and status.st_uid == top.owner.st_uid
+def _is_made(parent: Directory, name: str) -> bool:
+    """A crash may have left a directory that is still root's."""
+    status = parent.status(name)
+    return status is not None and (status.st_uid != 0 or parent.owner.st_uid == 0)
 
 
 def _subscribe(mailbox: Directory, folder: str) -> None:

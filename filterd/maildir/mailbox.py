@@ -8,6 +8,7 @@ whatever was not noted.
 import contextlib
 import errno
 import os
+import sqlite3
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -92,9 +93,8 @@ class Mailbox:
             self.needs_listing = True
             if not isinstance(error, OSError):
                 raise
-            if error.errno == errno.ENOENT:  # it is listed again if it comes back
-                return None
-            self._report("", "cannot read a mailbox", error)
+            if error.errno != errno.ENOENT:  # one that stays away is soon dropped
+                self._report("", "cannot read a mailbox", error)
             return time.time_ns() + RETRY_SECONDS * 10**9
         return time.time_ns() + SETTLE_NS if self.needs_listing else due_ns
 
@@ -183,6 +183,11 @@ class Mailbox:
         except (OSError, StoreError) as error:
             self._report(describe(error).rpartition(":")[2], "a message has to wait", error)
             raise NotYet(RETRY_SECONDS) from error
+        except (NotYet, sqlite3.Error):
+            raise
+        except Exception as error:  # else one odd file would stop the site at every start
+            count_problem("unreadable_file")
+            self._report("failure", "a message was passed over", error)
 
     def _report(self, topic: str, text: str, error: Exception) -> None:
         if self._is_first_report(topic):

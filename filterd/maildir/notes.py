@@ -60,7 +60,7 @@ class Copy(NamedTuple):
     place: str  # the rest of its path, such as "cur/:2,S"
     marks: Marks
     digest: bytes | None = None  # of the content, if that was ever read
-    came_ns: int = 0
+    came_ns: int = 0  # 0 if it was there from the start, or filterd put it there
     gone_ns: int | None = None
 
 

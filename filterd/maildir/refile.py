@@ -23,8 +23,13 @@ def is_replacement(base: str) -> bool:
     return _MARKER in base
 
 
+def stem_of(base: str) -> str:
+    """The start of a name that an original and its replacement share."""
+    return base.partition(",")[0].partition(_MARKER)[0]
+
+
 def replacement_prefix(base: str) -> str:
-    return base.partition(",")[0] + _MARKER
+    return stem_of(base) + _MARKER
 
 
 def move(mailbox: Directory, file: str, folder: str) -> None:

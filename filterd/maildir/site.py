@@ -153,6 +153,7 @@ class Site:
         opened = [each for path in new if (each := self._open(path, found[path]))]
         # Mail that came while the watcher was stopped is in the inboxes that changed last.
         self._backlog += (mailbox for _, mailbox in sorted(opened, key=lambda each: -each[0]))
+        cost = cost if opened else time.thread_time() - started
         self._next_search = time.monotonic() + max(_LONGEST_WAIT_SECONDS, cost / _SEARCH_SHARE)
 
     def _open(self, path: str, pattern: str) -> tuple[int, Mailbox] | None:

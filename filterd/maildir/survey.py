@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable
 
 from filterd.maildir import folders
-from filterd.maildir.changes import Change, place_of
+from filterd.maildir.changes import Change, file_at, place_of
 from filterd.maildir.directory import Directory
 from filterd.maildir.meaning import side_of
 from filterd.maildir.names import Role
 from filterd.maildir.notes import Copy, MailboxNotes
-from filterd.maildir.refile import is_replacement
+from filterd.maildir.refile import is_replacement, stem_of
 
 # A second change within one tick of the file system's clock would leave the same time.
 _COARSEST_CLOCK_NS = 10**9
@@ -27,6 +27,7 @@ class Survey:
         self._role = role
         self._time_ns = time.time_ns()
         self._noted_folders = notes.folders()
+        self._by_inode = {inode: name for name, (inode, _) in self._noted_folders.items()}
         self._noted_places: dict[str, dict[str, str]] | None = None
         self._changes: list[tuple[tuple[int, ...], Change]] = []
 
@@ -35,30 +36,33 @@ class Survey:
         inode = str(os.fstat(top.fd).st_ino)
         version = str(times) if max(times) < self._time_ns - _COARSEST_CLOCK_NS else ""
         if not version or self._noted_folders.get(folder) != (inode, version):
-            self._compare(folder, top, self._since_ns(folder, inode))
+            self._compare(folder, top, self._carried_over(folder, inode))
         self.folders[folder] = (inode, version)
 
     def finish(self, present: list[str]) -> list[Change]:
         """The changes, in the order in which they happened as far as the files tell."""
         for folder in self._noted_folders.keys() - present:
             self._add_gone(folder, self._places(folder))
-        return [change for _, change in sorted(self._changes, key=lambda each: each[0])]
+        changes = [change for _, change in sorted(self._changes, key=lambda each: each[0])]
+        # A replacement must be noted before an original that a crash left beside it.
+        originals = {stem_of(change.base) for change in changes if not is_replacement(change.base)}
+        return sorted(
+            changes, key=lambda c: not is_replacement(c.base) or stem_of(c.base) not in originals
+        )
 
-    def _since_ns(self, folder: str, inode: str) -> int:
-        """Files older than this say nothing. Renaming a folder says nothing of its mail."""
-        if folder not in self._noted_folders and any(
-            inode == noted for noted, _ in self._noted_folders.values()
-        ):
-            return self._time_ns
-        return self._notes.since_ns or 0
+    def _carried_over(self, folder: str, inode: str) -> set[str]:
+        """The files that came with a renamed folder. That says nothing of them."""
+        old_name = self._by_inode.get(inode, folder)
+        return set() if old_name == folder else set(self._places(old_name))
 
     def _places(self, folder: str) -> dict[str, str]:
         if self._noted_places is None:
             self._noted_places = self._notes.places()
-        return self._noted_places.pop(folder, {})
+        return self._noted_places.get(folder, {})
 
-    def _compare(self, folder: str, top: Directory, since_ns: int) -> None:
-        noted, files = self._places(folder), folders.list_files(top)
+    def _compare(self, folder: str, top: Directory, carried_over: set[str]) -> None:
+        since_ns = self._notes.since_ns or 0
+        noted, files = dict(self._places(folder)), folders.list_files(top)
         times = dict(zip(folders.PARTS, folders.change_times(top), strict=True))
         role, keywords = self._role(folder), folders.read_keywords(top)
         # The content of old Junk is read, so that it is known under any name when it is rescued.
@@ -75,7 +79,7 @@ class Survey:
                     touched_ns = status.st_ctime_ns
                     # A change of flags renews the ctime, but leaves no file in new.
                     came_ns = touched_ns if part == "new" else min(touched_ns, status.st_mtime_ns)
-            is_old = noted_place is None and came_ns < since_ns
+            is_old = base in carried_over or (noted_place is None and came_ns < since_ns)
             if is_old and not is_worth_reading:
                 old.append(Copy(folder, base, place, folders.marks_of(file, keywords)))
                 continue
@@ -84,15 +88,13 @@ class Survey:
             # Hard links share a ctime. The link that set it set its directory's as well, and none
             # is younger than its directory. Where that leaves a tie, ham is the safer last word.
             order = (min(touched_ns, times[part]), touched_ns == times[part], role == "learn-ham")
-            # A replacement must be noted before an original that a crash left beside it.
-            is_first = is_replacement(base) and role in ("kept", "junk") and not noted_place
-            self._changes.append(((not is_first, *order), change))
+            self._changes.append((order, change))
         self._notes.save(old)
         self._add_gone(folder, noted)
 
     def _add_gone(self, folder: str, places: dict[str, str]) -> None:
         for base, place in places.items():
-            file = place[:4] + base + place[4:]
+            file = file_at(place, base)
             change = Change(
                 folder, base, file, self._time_ns, gone_ns=self._time_ns, is_listed=True
             )

@@ -17,7 +17,7 @@ from filterd import config
 from filterd.mail.stamp import stamped_action
 from filterd.maildir import arrivals, folders, meaning, names, refile
 from filterd.maildir.arrivals import Stored
-from filterd.maildir.changes import Change, place_of
+from filterd.maildir.changes import Change, file_at, place_of
 from filterd.maildir.content import NotMailError, complaint, read_stored
 from filterd.maildir.directory import Directory
 from filterd.maildir.folders import Label, Marks
@@ -94,8 +94,7 @@ class Visit:
                 raise
             if not was_unreadable:
                 report_unreadable(os.path.join(self._path, change.folder, change.file), error)
-            digest = UNREADABLE if isinstance(error, NotMailError) else None
-            self._notes.save([copy._replace(digest=digest)])
+            self._notes.save([copy._replace(digest=UNREADABLE)])
 
     def _marks(self, change: Change) -> Marks:
         letters = {flag for flag in names.split_file_name(change.file)[1] if flag.islower()}
@@ -179,19 +178,19 @@ class Visit:
         self._notes.save([copy._replace(digest=None, gone_ns=change.time_ns)])
         base = names.split_file_name(filed.file[4:])[0]
         place = place_of(filed.file, base)
-        return Copy(filed.folder, base, place, copy.marks, _digest(filed.raw), change.time_ns)
+        return Copy(filed.folder, base, place, copy.marks, _digest(filed.raw))
 
     def _mend_interrupted_filing(self, change: Change, copy: Copy) -> bool:
         """If an original lies beside its replacement, keep one. Returns whether that was not it."""
         if refile.is_replacement(change.base) or self._service.config.shadow:
             return False
         for twin in self._notes.starting_with(refile.replacement_prefix(change.base)):
-            if twin.gone_ns or twin.came_ns < change.time_ns:
+            if twin.gone_ns or twin.came_ns < change.time_ns:  # that filing was completed
                 continue
             is_as_filed = twin.folder == names.INBOX or self._role(twin.folder) == "junk"
             if is_as_filed and not twin.marks & ~copy.marks:
                 with self._root.child(twin.folder) as top:
-                    refile.remove(top, twin.place[:4] + twin.base + twin.place[4:])
+                    refile.remove(top, file_at(twin.place, twin.base))
                 self._notes.save([twin._replace(digest=None, gone_ns=time.time_ns())])
             elif change.folder == names.INBOX:  # the user has taken to the replacement
                 return refile.remove(self._root, change.file)

@@ -23,8 +23,14 @@ from filterd.service import Service
 log = structlog.get_logger()
 
 
-def watch(service: Service, stopping: threading.Event, alive: Callable[[], None]) -> None:
-    started_ns = time.time_ns()
+def watch(
+    service: Service,
+    stopping: threading.Event,
+    alive: Callable[[], None],
+    started_ns: int | None = None,
+) -> None:
+    """At the first start, mail from before started_ns is left as it is."""
+    started_ns = started_ns or time.time_ns()
     while not stopping.is_set():
         try:
             _watch(service, stopping, alive, started_ns)
