@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from filterd.errors import describe
+from filterd.errors import StoreError, describe
 from filterd.learners.stream import Lesson
 from filterd.mail.features import FEATURE_VERSION, extract_features
 from filterd.model import Learner, Teaching
@@ -54,8 +54,10 @@ def _fit_order(entries: Sequence[Any]) -> list[int]:
 
 
 def needs_rebuild(progress: builds.Progress) -> bool:
-    is_outdated = progress.token != 0 and progress.features != FEATURE_VERSION
-    return is_outdated or progress.stale > progress.built_through
+    if progress.token and progress.features != FEATURE_VERSION:
+        # During an upgrade, an older host must not undo a newer one's build.
+        return progress.features < FEATURE_VERSION
+    return progress.stale > progress.built_through
 
 
 def rebuild(database: Database, watch: Watch = lambda teachings, _: teachings) -> None:
@@ -117,7 +119,9 @@ class Trainer:
     def _advance(self) -> Learner | None:
         """The learner at the journal's head; None while it has to wait for a build."""
         progress = builds.progress(self._database)
-        if progress.token and progress.features != FEATURE_VERSION:
+        if progress.features > FEATURE_VERSION:
+            raise StoreError("the model is a newer filterd's; upgrade, or `filterd model rebuild`")
+        if progress.token and progress.features < FEATURE_VERSION:
             return None
         if self._learner is None or self._version.build != progress.token:
             self._start_from(progress)

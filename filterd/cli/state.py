@@ -1,9 +1,10 @@
 """filterd backup, restore and migrate"""
 
+import shutil
 import tempfile
 import time
 from argparse import Namespace
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,8 +74,6 @@ def run_backup(args: Namespace, config: "Config") -> None:
 
 
 def run_restore(args: Namespace, config: "Config") -> None:
-    import shutil
-
     from filterd.cli.learning import opened_database, publish
     from filterd.store.database import SQLite, holds_a_store
     from filterd.store.files import create_folder
@@ -86,8 +85,7 @@ def run_restore(args: Namespace, config: "Config") -> None:
     create_folder(config.state_dir)
     with (
         tempfile.TemporaryDirectory(dir=config.state_dir) as folder,
-        # From a copy, which may be migrated to this release's format.
-        closing(SQLite(shutil.copyfile(args.file, Path(folder) / "backup"))) as backup,
+        closing(SQLite(_working_copy(args.file, Path(folder)))) as backup,
         opened_database(config) as database,
         database.rebuild_lock(wait=True),
     ):
@@ -95,6 +93,13 @@ def run_restore(args: Namespace, config: "Config") -> None:
         print(f"Restored {_copy(backup, database)}.")
     with opened_database(config) as database:
         publish(config, database)
+
+
+def _working_copy(path: Path, folder: Path) -> Path:
+    """One that may be migrated. A store's own file can have its last commits in a WAL beside it."""
+    with suppress(FileNotFoundError):
+        shutil.copyfile(f"{path}-wal", folder / "backup-wal")
+    return shutil.copyfile(path, folder / "backup")
 
 
 def _save_before_restore(database: "Database", config: "Config") -> None:

@@ -65,7 +65,8 @@ def run(args: Namespace, config: "Config") -> int:
                 learning.rebuild(database, only_if_needed=True)
         model = learning.publish(config, database).shared
     if model.is_ready:
-        print(f"The model has learned {model.spam_count} spam and {model.ham_count} ham.")
+        examples = f"{model.spam_count} spam and {model.ham_count} ham"
+        print(f"The model in {config.state_dir} has learned {examples}.")
     else:
         complain(not_ready_note(model))
     return skips.status

@@ -15,6 +15,8 @@ BUILDS_LISTED = 100
 _ROWS_A_TRANSACTION = 2000
 
 _IS_SAMPLE = journal.c.kind == "unreported"
+# Hosts replay the entries after the build's position, and must all find the same ones.
+_IS_ABSORBED = journal.c.position <= select(func.max(builds.c.position)).scalar_subquery()
 
 
 def _delete(database: Database, table: Table, condition: ColumnElement[bool]) -> None:
@@ -34,10 +36,8 @@ def _keep_newest(database: Database, group: ColumnElement[bool], count: int) -> 
     positions = select(journal.c.position).where(group).order_by(journal.c.position.desc())
     with database.reading() as connection:
         last_unwanted = connection.scalar(positions.offset(count).limit(1))
-        # Hosts replay the entries after the build's position, and must all find the same ones.
-        absorbed = connection.scalar(select(func.max(builds.c.position)))
-    if last_unwanted and absorbed:
-        _delete(database, journal, group & (journal.c.position <= min(last_unwanted, absorbed)))
+    if last_unwanted:
+        _delete(database, journal, group & _IS_ABSORBED & (journal.c.position <= last_unwanted))
 
 
 def drop_forgotten_texts(database: Database) -> None:
@@ -66,7 +66,7 @@ def prune(database: Database, settings: Store, now: float) -> None:
     _drop_texts(database, before=now - settings.text_days * DAY)
 
     has_text = exists().where(texts.c.message_id == journal.c.message_id).correlate(journal)
-    _delete(database, journal, ~_IS_SAMPLE & (journal.c.time < expiry) & ~has_text)
+    _delete(database, journal, ~_IS_SAMPLE & _IS_ABSORBED & ~has_text)
     is_journalled = exists().where(journal.c.message_id == samples.c.message_id, _IS_SAMPLE)
     _delete(database, samples, samples.c.is_settled & ~is_journalled.correlate(samples))
     newest = select(func.max(builds.c.number)).correlate(None).scalar_subquery()

@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import update
 
 from filterd import housekeeping, trainer
+from filterd.errors import StoreError
 from filterd.mail.features import FEATURE_VERSION, extract_features
 from filterd.published import PublishedModel
 from filterd.store import builds, journal, reading, records, schema, snapshot
@@ -94,6 +95,14 @@ def test_an_unusable_build_is_rebuilt_from_the_journal(trained, config, tmp_path
     assert not trainer.Trainer(trained, tmp_path).catch_up()
     housekeeping.Housekeeper(config, trained).do_what_is_due()
     assert is_same(before, fresh_model(trained, tmp_path))
+
+
+def test_an_older_host_leaves_a_newer_ones_build_alone(trained, config, tmp_path):
+    with trained.writing() as connection:
+        connection.execute(update(schema.builds).values(features=FEATURE_VERSION + 1))
+    housekeeping.Housekeeper(config, trained).do_what_is_due()
+    with pytest.raises(StoreError, match="newer filterd"):
+        trainer.Trainer(trained, tmp_path).catch_up()
 
 
 def test_the_stored_build_is_brought_forward(trained, config, monkeypatch):
