@@ -24,12 +24,16 @@ class Health(NamedTuple):
     problems: list[str]
 
 
-def model_problem(config: Config) -> str | None:
+def _model_and_problem(published: PublishedModel) -> tuple[Scorer | None, str | None]:
     try:
-        model = PublishedModel(config.state_dir).current().shared
+        model = published.current().shared
     except (FilterdError, OSError) as error:
-        return f"{describe(error)}; mail passes unscored until it is rebuilt"
-    return None if model.is_ready else not_ready_note(model)
+        return None, f"{describe(error)}; mail passes unscored until it is rebuilt"
+    return model, None if model.is_ready else not_ready_note(model)
+
+
+def model_problem(config: Config) -> str | None:
+    return _model_and_problem(PublishedModel(config.state_dir))[1]
 
 
 def advice(config: Config) -> list[str]:
@@ -45,11 +49,8 @@ def advice(config: Config) -> list[str]:
 
 def examine(config: Config, database: Database) -> Health:
     published = PublishedModel(config.state_dir)
-    problems = [problem] if (problem := model_problem(config)) else []
-    try:
-        model = published.current().shared
-    except (FilterdError, OSError):
-        model = None
+    model, problem = _model_and_problem(published)
+    problems = [problem] if problem else []
     rates, corrections, waiting_since = None, None, [time.time()]
     try:
         waiting_since += Outbox(config.state_dir).oldest_time()

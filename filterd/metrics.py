@@ -82,3 +82,4 @@ def count_verdict(verdict: Verdict) -> None:
 def count_latency(seconds: float) -> None:
     _own[_COLUMN["latency 0"] + bisect_left(LATENCY_BOUNDS, seconds)] += 1
     _own[_COLUMN["latency sum"]] += seconds
+    beat()  # a run of slow messages can keep the event loop from its own beat

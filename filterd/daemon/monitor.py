@@ -29,6 +29,7 @@ RECENT_SECONDS = 300
 _RECENT_PROBLEMS: dict[metrics.Problem | Exemption, str] = {
     "unscored": "mail has passed unscored",
     "relay": "the next hop has failed",
+    "store": "the database has refused a write",
     "records_dropped": "verdict records were dropped",
     "process_died": "a process died and was replaced",
     "unreadable_file": "a file in a mailbox could not be read",

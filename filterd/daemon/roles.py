@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -32,6 +33,7 @@ class Setting(NamedTuple):
     config: Config
     listeners: Mapping[str, socket.socket]
     crashers: Collection[float]
+    adopted_ns: int  # when the config came into force
 
 
 def worker(setting: Setting) -> None:
@@ -47,6 +49,7 @@ def worker(setting: Setting) -> None:
             await asyncio.wait([serving], timeout=1)
         serving.result()
 
+    sys.setswitchinterval(0.0005)  # or the recorder's thread holds up mail for 5 ms at a time
     with closing(Service(setting.config, setting.crashers)) as service:
         uvloop.run(serve(service))
 
@@ -56,7 +59,7 @@ def watcher(setting: Setting) -> None:
     # From a thread, as the handler may interrupt code that holds the event's own lock.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stopping.set).start())
     with closing(Service(setting.config, setting.crashers)) as service:
-        watch(service, stopping, metrics.beat)
+        watch(service, stopping, metrics.beat, setting.adopted_ns)
 
 
 def training(setting: Setting) -> None:

@@ -4,13 +4,13 @@ SIGTERM lets mail in hand finish. SIGHUP replaces every process with one on the 
 changes nothing if that config is wrong. The supervisor has no threads, so it can fork at any time.
 """
 
+import ctypes
 import gc
 import math
 import multiprocessing
 import os
 import signal
 import socket
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -30,6 +30,7 @@ from filterd.errors import FilterdError, describe
 from filterd.health import advice, model_problem
 from filterd.maildir.delivery import create_maildir
 from filterd.store.files import DAEMON_LOCK, locked
+from filterd.text import printable
 
 log = structlog.get_logger()
 
@@ -41,8 +42,10 @@ _SOCKETS: dict[Role, tuple[str, ...]] = {
     roles.worker: ("smtp", "spamd"),
     roles.monitor: ("metrics",),
 }
-# How long past the scoring limit a process may show no sign of life.
+# How long past the scoring limit a process may show no sign of life, or stay on one message.
 _SILENCE_SECONDS: dict[Role, float] = {roles.worker: 15, roles.watcher: 300}
+_OVERRUN_SECONDS = 2
+_PR_SET_PDEATHSIG = 1
 
 
 @dataclass
@@ -52,6 +55,20 @@ class Child:
     row: int
     started: float
     stop_by: float = math.inf
+    last_seen_at: tuple[float, float] = (0, 0)  # the message in hand, and the time spent on others
+    stuck_since: float = math.inf
+
+    def hangs(self, now: float, scoring_seconds: float) -> bool:
+        """A process cannot interrupt its own C code, so the scoring limit needs this backstop."""
+        place = metrics.by_row("scoring")[self.row], metrics.by_row("latency sum")[self.row]
+        if place != self.last_seen_at:
+            self.last_seen_at, self.stuck_since = place, now if place[0] else math.inf
+        silence = now - max(self.started, metrics.by_row("heartbeat")[self.row])
+        return (
+            now > self.stop_by
+            or now - self.stuck_since > scoring_seconds + _OVERRUN_SECONDS
+            or silence > scoring_seconds + _SILENCE_SECONDS.get(self.role, math.inf)
+        )
 
 
 def _tell_systemd(state: str) -> None:
@@ -112,7 +129,7 @@ class Supervisor:
         if config.smtp and config.smtp.deliver:
             create_maildir(config.smtp.deliver, config.maildir)
         self._listeners.adopt(config)
-        self._config = config
+        self._config, self._adopted_ns = config, time.time_ns()
 
     def _announce(self, event: str) -> None:
         config, places = self._config, self._listeners.bound()
@@ -122,7 +139,7 @@ class Supervisor:
         log.info(event, **places, watching=list(config.maildir.paths), state=str(config.state_dir))
         for warning in filter(None, [model_problem(config), *advice(config)]):
             log.warning(warning)
-        _tell_systemd("READY=1")
+        _tell_systemd("READY=1\nSTATUS=Serving")
 
     def _reload(self) -> None:
         _tell_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
@@ -133,7 +150,7 @@ class Supervisor:
             self._adopt(config)
         except (FilterdError, OSError) as error:
             log.error("the old config stays", error=describe(error))
-            _tell_systemd("READY=1")
+            _tell_systemd(f"READY=1\nSTATUS=The old config stays: {printable(describe(error))}")
             return
         self._stop_children()
         self._announce("reloaded")
@@ -158,10 +175,7 @@ class Supervisor:
         for child in list(self._children):
             if not child.process.is_alive():
                 self._bury(child)
-                continue
-            silence = now - max(child.started, metrics.by_row("heartbeat")[child.row])
-            patience = _SILENCE_SECONDS.get(child.role, math.inf)
-            if now > child.stop_by or silence > patience + self._config.limits.scoring_seconds:
+            elif child.hangs(now, self._config.limits.scoring_seconds):
                 log.error("ending a process that hangs", role=child.role.__name__)
                 child.process.kill()
 
@@ -194,6 +208,10 @@ class Supervisor:
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # until the child has its own handlers
         try:
             process.start()
+        except OSError as error:  # short of memory or processes; those that run must go on
+            log.error("cannot start a process", role=role.__name__, error=describe(error))
+            self._not_before[role] = time.monotonic() + 1
+            return
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         self._children.append(Child(role, process, row, time.monotonic()))
@@ -205,18 +223,20 @@ class Supervisor:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL if number == signal.SIGTERM else signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-        threading.Thread(target=_exit_with_supervisor, daemon=True).start()
+        _die_with_supervisor()
         metrics.use_row(row)
         self._listeners.keep_only(*_SOCKETS.get(role, ()))
         crashers = {checksum for checksum, count in self._crashes.items() if count > 1}
         try:
-            role(roles.Setting(self._config, self._listeners.sockets, crashers))
+            role(roles.Setting(self._config, self._listeners.sockets, crashers, self._adopted_ns))
         except Exception:
             log.exception("a process failed", role=role.__name__)
             os._exit(1)
 
 
-def _exit_with_supervisor() -> None:
-    if supervisor := multiprocessing.parent_process():
-        supervisor.join()
+def _die_with_supervisor() -> None:
+    """By the kernel's hand, since a process that hangs would keep the sockets and the lock."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    supervisor = multiprocessing.parent_process()
+    if supervisor and supervisor.pid != os.getppid():  # it died before that call
         os._exit(1)
