@@ -9,12 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
+import msgspec
+import numpy as np
 from numpy.typing import NDArray
 
 from filterd.learners.personal import PersonalLearner, Preferences, adjust
 from filterd.learners.scorer import Scorer
 from filterd.learners.stream import Kind, Lesson, StreamLearner
-from filterd.learners.trust import Trust
+from filterd.learners.trust import Referee, Trust
 from filterd.learners.vector import Vector
 from filterd.mail.message import Message
 
@@ -50,25 +52,28 @@ class Teaching(NamedTuple):
 class Model(NamedTuple):
     shared: Scorer
     preferences: Preferences
+    withheld: dict[str, int]  # how many labels of each mailbox the shared model was spared
 
     def adjusted(
-        self,
-        log_odds: float,
-        vector: Vector,
-        mailboxes: Sequence[str],
-        message: Message | None = None,
+        self, log_odds: float, vector: Vector, mailboxes: Sequence[str], message: Message
     ) -> float:
         """The shared log-odds as the first known one of these mailboxes sees them."""
         rows = self.preferences.rows_of(mailboxes)
         return adjust(log_odds, rows, vector, sender_of(message)) if len(rows) else log_odds
 
     def to_arrays(self) -> Arrays:
-        return _joined(shared=self.shared.to_arrays(), personal=self.preferences.to_arrays())
+        withheld = msgspec.msgpack.encode(self.withheld, order="deterministic")
+        return _joined(
+            shared=self.shared.to_arrays(),
+            personal=self.preferences.to_arrays(),
+            trust={"withheld": np.frombuffer(withheld, np.uint8)},
+        )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         shared = Scorer.from_arrays(_part(arrays, "shared"))
-        return cls(shared, Preferences(_part(arrays, "personal")))
+        withheld = msgspec.msgpack.decode(arrays["trust.withheld"].tobytes())
+        return cls(shared, Preferences(_part(arrays, "personal")), withheld)
 
 
 class Learner:
@@ -76,6 +81,7 @@ class Learner:
         self._shared = shared or StreamLearner()
         self._personal = PersonalLearner()
         self._trust = Trust()
+        self._referee: Referee | None = None  # until a user gives a label
         # An overruled label leaves the shared model only once its successor proves trusted, or
         # filing good mail as spam would at least erase the operator's ham. Its class and kind wait
         # here, by key, for that successor.
@@ -118,10 +124,11 @@ class Learner:
             self._shared.learn(lesson)
 
     def _admit(self, teaching: Teaching) -> bool:
-        scorer = self._shared.scorer()
-        margin = scorer.margin(teaching.lesson.vector)
-        log_odds = scorer.log_odds(margin) if scorer.is_ready else 0.0
+        self._referee = self._referee or Referee(self._shared.scorer().to_arrays(), teaching.time)
+        log_odds = self._referee.log_odds(teaching.lesson.vector)
         ruling = self._trust.rule_on(teaching.mailbox, teaching.lesson, log_odds, teaching.time)
+        if self._referee.is_stale(teaching.time) and not ruling.is_doubted:
+            self._referee = Referee(self._shared.scorer().to_arrays(), teaching.time)
         for lesson in ruling.taken_back:
             self._shared.forget(lesson)
         return ruling.teaches
@@ -141,13 +148,15 @@ class Learner:
             self._shared.forget(lesson)
 
     def model(self) -> Model:
-        return Model(self._shared.scorer(), self._personal.preferences())
+        withheld = {mailbox: len(keys) for mailbox, keys in self._trust.withheld.items() if keys}
+        return Model(self._shared.scorer(), self._personal.preferences(), withheld)
 
     def to_arrays(self) -> Arrays:
         return _joined(
             shared=self._shared.to_arrays(),
             personal=self._personal.to_arrays(),
             trust=self._trust.to_arrays(),
+            referee=self._referee.to_arrays() if self._referee else {},
         )
 
     @classmethod
@@ -155,6 +164,8 @@ class Learner:
         learner = cls(StreamLearner.from_arrays(_part(arrays, "shared")))
         learner._personal = PersonalLearner.from_arrays(_part(arrays, "personal"))
         learner._trust = Trust.from_arrays(_part(arrays, "trust"))
+        if referee := _part(arrays, "referee"):
+            learner._referee = Referee.from_arrays(referee)
         return learner
 
 

@@ -56,6 +56,9 @@ class Fold:
     def __init__(self, words: Matrix, is_spam: Flags, blocks: Sequence[Flags], number: int) -> None:
         test, validation = blocks[number], blocks[(number + 1) % FOLDS]
         training = ~(test | validation)
+        training[training] = ~_is_contradicted(words[training], is_spam[training])
+        if len(set(is_spam[training])) < 2:
+            raise FilterdError("the spam and the ham are the same messages, or have no words")
         self._training = TrainingSet(words[training], is_spam[training])
         self._validation = (words[validation], is_spam[validation])
         self._test = (words[test], is_spam[test])
@@ -78,6 +81,16 @@ class Fold:
             else:
                 models = tuned.fit_stages(self._training, stages)
                 yield from ((c, *stage) for stage in zip(stages, models, strict=True))
+
+
+def _is_contradicted(words: Matrix, is_spam: Flags) -> Flags:
+    """The messages whose very words also appear under the other label.
+
+    No weights can fit those, so max-loss selection would spend hours of rounds on them.
+    """
+    bags = [np.sort(row).tobytes() for row in np.split(words.indices, words.indptr[1:-1])]
+    labelled = set(zip(bags, is_spam.tolist(), strict=True))
+    return np.array([(bag, True) in labelled and (bag, False) in labelled for bag in bags])
 
 
 def _outcome(model: Model, words: Matrix, is_spam: Flags) -> Confusion:

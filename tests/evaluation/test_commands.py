@@ -107,6 +107,7 @@ def test_an_operators_own_mailboxes_are_replayed(evaluate, tmp_path):
         (["lingspam", ROOT / "samples"], "is not Ling-Spam"),
         (["pa-amu", *SAMPLES, "--method", "svn"], "choose from liblinear"),
         (["pa-amu", *SAMPLES, "--rounds", "0"], "at least 1"),
+        (["pa-amu", *SAMPLES[:3], *SAMPLES[1:2] * 9, "--spam", *SAMPLES[1:2] * 9], "the same"),
         (["pa-amu", *SAMPLES[:3], ROOT / "samples/meeting.eml"], "at least 5"),
     ],
 )

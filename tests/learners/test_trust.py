@@ -28,7 +28,7 @@ def test_an_ordinary_user_teaches_for_ever_though_the_model_is_sometimes_sure():
 def test_a_flood_is_stopped_and_its_first_labels_are_taken_back():
     trust, rulings = flooded()
     taught = [f"{number}" for number, ruling in enumerate(rulings) if ruling.teaches]
-    assert 3 <= len(taught) <= 10
+    assert 10 <= len(taught) <= 20
     assert [each.key for ruling in rulings for each in ruling.taken_back] == taught[::-1]
     assert not any(trust.withdraw("ann", f"{number}") for number in range(100))
     assert not trust.rule_on("ann", lesson(100), UNSURE, 0).teaches
@@ -47,12 +47,20 @@ def test_trust_returns_within_a_month():
     assert trust.rule_on("ann", lesson(1001), UNSURE, 30 * DAY).teaches
 
 
-def test_only_standing_labels_of_the_present_run_are_taken_back():
+def test_the_unremarkable_start_of_a_flood_is_taken_back_too():
+    trust = Trust()
+    views = [UNSURE] * 50 + [SURE_HAM] * 50
+    for number, view in enumerate(views):
+        trust.rule_on("ann", lesson(number), view, number)
+    assert not any(trust.withdraw("ann", f"{number}") for number in range(100))
+
+
+def test_only_standing_labels_of_the_past_month_are_taken_back():
     trust = Trust()
     trust.rule_on("ann", lesson(0), SURE_HAM, 0)
-    trust.rule_on("ann", lesson(1), SURE_HAM, 9 * DAY)
+    trust.rule_on("ann", lesson(1), SURE_HAM, 40 * DAY)
     assert trust.withdraw("ann", "1")
-    rulings = [trust.rule_on("ann", lesson(n), SURE_HAM, 9 * DAY) for n in range(2, 30)]
+    rulings = [trust.rule_on("ann", lesson(n), SURE_HAM, 40 * DAY) for n in range(2, 30)]
     assert min(int(each.key) for ruling in rulings for each in ruling.taken_back) == 2
 
 
