@@ -22,11 +22,11 @@ _ADDRESS = r"([^\s<>@,;:]+@[\w.-]+)"
 _ONE_MAILBOX = re.compile(rf"\s*(?:[^<>@,;]*<{_ADDRESS}>|{_ADDRESS})\s*")
 
 
-def read_authentication(raw: bytes, body: int, trusted_hop: str) -> tuple[list[str], str]:
+def read_authentication(header: bytes, trusted_hop: str) -> tuple[list[str], str]:
     """Results such as "dkim=pass", and the From address if they vouch for its domain."""
-    address = _sole_author(raw, body)
+    address = _sole_author(header)
     results, is_aligned = [], False
-    for clause in _trusted_clauses(raw, body, trusted_hop.lower()):
+    for clause in _trusted_clauses(header, trusted_hop.lower()):
         if result := _RESULT.match(clause):
             results.append(f"{result[1]}={result[2]}")
             if results[-1] in ("dkim=pass", "dmarc=pass"):
@@ -35,17 +35,17 @@ def read_authentication(raw: bytes, body: int, trusted_hop: str) -> tuple[list[s
     return results, address if is_aligned else ""
 
 
-def _trusted_clauses(raw: bytes, body: int, trusted_hop: str) -> list[str]:
-    for field in islice(_RESULTS_FIELD.finditer(raw, 0, body), _MAX_FIELDS):
+def _trusted_clauses(header: bytes, trusted_hop: str) -> list[str]:
+    for field in islice(_RESULTS_FIELD.finditer(header), _MAX_FIELDS):
         hop, *clauses = _bare(field[1][:_MAX_FIELD_BYTES]).split(";")
         if hop.split()[:1] == [trusted_hop]:
             return clauses
     return []
 
 
-def _sole_author(raw: bytes, body: int) -> str:
+def _sole_author(header: bytes) -> str:
     """The From address, unless there are several, which RFC 7489 6.6.1 leaves unauthenticated."""
-    fields = [field[1] for field in islice(_FROM_FIELD.finditer(raw, 0, body), 2)]
+    fields = [field[1] for field in islice(_FROM_FIELD.finditer(header), 2)]
     if len(fields) != 1 or len(fields[0]) > _MAX_FIELD_BYTES:
         return ""
     found = _ONE_MAILBOX.fullmatch(_bare(fields[0]).strip())

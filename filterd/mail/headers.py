@@ -1,4 +1,4 @@
-"""Picking the wanted fields out of a header, and decoding them.
+"""Finding a message's header, picking the wanted fields out of it, and decoding them.
 
 One pass finds the first field of each wanted name, however long or broken the header is. Other
 lines are skipped, so nothing here fails.
@@ -10,24 +10,46 @@ from itertools import islice
 
 from fast_mail_parser import parse_email_tree
 
-MAX_VALUE_BYTES = 2000
+MAX_VALUE_BYTES = 2000  # after runs of white space are shortened
 _FIELDS_PER_SEARCH = 64
+
+Fields = dict[bytes, bytes]  # undecoded values by lower-case name
 
 # RFC 5322 2.2.3: a line that starts with white space continues the field.
 FOLDED_VALUE = rb"([^\n]*+(?:\n[ \t][^\n]*+)*+)"
+_BOM = b"\xef\xbb\xbf"
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_WORD = re.compile(rb"\S+")
+_WELL_FORMED_FIELDS = re.compile(
+    rb"(?:%b)?(?:From [^\n]*+\n)?(?:[!-9;-~]++[ \t]*+:%b(?:\n|\Z))*+" % (_BOM, FOLDED_VALUE)
+)
+_WORD = re.compile(rb"\S{1,%d}" % MAX_VALUE_BYTES)
 
 
-def find_body(raw: bytes, start: int, end: int) -> int:
-    """Where the body begins, given the position of the line feed before its header."""
-    blank = _BLANK_LINE.search(raw, start, end)
-    return blank.end() if blank else end
+def split_header(raw: bytes, names: frozenset[bytes]) -> tuple[bytes, Fields, int]:
+    """The header with a line feed before each field, the named fields, and the body's offset."""
+    start = 0
+    # A server gives a message with no proper header one of its own, so look past that too.
+    for _ in range(2):
+        blank = _BLANK_LINE.search(raw, start)
+        end = blank.end() if blank else len(raw)
+        header = b"\n" + raw[start:end].replace(_BOM, b"")
+        if fields := find_fields(header, 0, len(header), names):
+            return header, fields, end if blank else _end_of_fields(raw, start)
+        after = _end_of_fields(raw, start)
+        if raw[after:end].strip():
+            return b"", {}, after
+        start = end
+    return b"", {}, start
 
 
-def find_fields(raw: bytes, start: int, end: int, names: frozenset[bytes]) -> dict[bytes, bytes]:
-    """The first undecoded value of each lower-case name. Every field must follow a line feed."""
-    fields: dict[bytes, bytes] = {}
+def _end_of_fields(raw: bytes, start: int) -> int:
+    fields = _WELL_FORMED_FIELDS.match(raw, start)
+    return fields.end() if fields else start
+
+
+def find_fields(raw: bytes, start: int, end: int, names: frozenset[bytes]) -> Fields:
+    """The first value of each lower-case name. Every field must follow a line feed."""
+    fields: Fields = {}
     while names:
         found = list(islice(_field_pattern(names).finditer(raw, start, end), _FIELDS_PER_SEARCH))
         fields = {field[1].lower(): field[2] for field in reversed(found)} | fields
@@ -40,8 +62,10 @@ def find_fields(raw: bytes, start: int, end: int, names: frozenset[bytes]) -> di
 
 @functools.lru_cache(maxsize=32)
 def _field_pattern(names: frozenset[bytes]) -> re.Pattern[bytes]:
+    # Branches that start with a plain character or a class are dismissed fastest.
+    branches = [b"[%b%b](?i:%b)" % (n[:1], n[:1].upper(), n[1:]) for n in sorted(names)]
     # RFC 5322 4.5 allows white space before the colon.
-    return re.compile(rb"\n(?i:(%b))[ \t]*+:%b" % (b"|".join(sorted(names)), FOLDED_VALUE))
+    return re.compile(rb"\n(%b)[ \t]*+:%b" % (b"|".join(branches), FOLDED_VALUE))
 
 
 def decode_value(value: bytes) -> str:
@@ -49,8 +73,8 @@ def decode_value(value: bytes) -> str:
     if len(value) > MAX_VALUE_BYTES:
         words = (word[0] for word in islice(_WORD.finditer(value), MAX_VALUE_BYTES))
         value = b" ".join(words)[:MAX_VALUE_BYTES]
-    value = b" ".join(value.split())
-    if value.isascii() and b"=?" not in value:
-        return value.decode()
-    decoded = parse_email_tree(b"X: %b\n\n" % value, mode="metadata").headers["X"][0]
-    return " ".join(decoded.split())
+    text = b" ".join(value.split()).decode(errors="replace")  # RFC 6532: UTF-8
+    if "=?" in text:
+        text = parse_email_tree(f"X: {text}\n\n", mode="metadata").headers["X"][0]
+        return " ".join(text.split())
+    return text

@@ -11,11 +11,14 @@ import re
 import msgspec
 
 from filterd.mail.authentication import read_authentication
-from filterd.mail.headers import decode_value, find_body, find_fields
+from filterd.mail.folding import INVISIBLE
+from filterd.mail.headers import decode_value, split_header
 from filterd.mail.html import read_html
-from filterd.mail.mime import CONTENT_FIELDS, leaf_parts, media_type_of
+from filterd.mail.mime import CONTENT_FIELDS, Part, leaf_parts, media_type_of
 
-MAX_TEXT_CHARACTERS = 16_000
+MAX_DECODED_BYTES = 2 << 20  # shared among a message's large text parts
+SMALL_PART_BYTES = 2000  # read whole, however many there are
+TEXT_HEAD, TEXT_TAIL = 12_000, 4000  # the characters kept of a longer text
 MAX_LINKS = 40
 MAX_ATTACHMENTS = 20
 
@@ -25,8 +28,8 @@ _SENDER_FIELDS = frozenset(
 )
 _WANTED_FIELDS = _SENDER_FIELDS | CONTENT_FIELDS
 _IDENTIFYING_FIELDS = ("from", "subject", "date", "message-id")
-_HASH_BLOCK_BYTES = 1 << 20
-_URL = re.compile(r"https?://[^\s<>\"']{1,200}")
+_HASH_BLOCK_BYTES = 1 << 18
+_URL = re.compile(r"://([^\s<>\"']{1,200})")
 
 
 class Message(msgspec.Struct, omit_defaults=True):
@@ -34,7 +37,7 @@ class Message(msgspec.Struct, omit_defaults=True):
     headers: dict[str, str] = {}  # by lower-case name
     media_type: str = "text/plain"
     text: str = ""  # as a reader sees it, be it plain text or HTML
-    links: list[str] = []
+    links: list[str] = []  # in lower case, less "http://"
     attachments: list[str] = []  # each a media type and a file name
     authentication: list[str] = []  # the trusted hop's results, such as "dkim=pass"
     authenticated_sender: str = ""  # the From address, if those results vouch for it
@@ -44,9 +47,7 @@ class Message(msgspec.Struct, omit_defaults=True):
 
 
 def read_message(raw: bytes, trusted_hop: str = "", subject_prefix: str = "") -> Message:
-    raw = b"\n" + raw.removeprefix(b"\xef\xbb\xbf")  # now every field follows a line feed
-    body = find_body(raw, 0, len(raw))
-    fields = find_fields(raw, 0, body, _WANTED_FIELDS)
+    header, fields, body = split_header(raw, _WANTED_FIELDS)
     headers = {
         name.decode(): decode_value(value)
         for name, value in fields.items()
@@ -57,11 +58,10 @@ def read_message(raw: bytes, trusted_hop: str = "", subject_prefix: str = "") ->
         subject = re.sub(rf"\A(?:{re.escape(prefix)} ?)+", "", subject)
     headers["subject"] = subject
     message = Message(_identity(headers, raw, body), headers, media_type_of(fields))
-    _read_body(message, raw, body, fields)
+    _read_parts(message, raw, leaf_parts(raw, Part(message.media_type, fields, body, len(raw))))
     if trusted_hop:
-        message.authentication, message.authenticated_sender = read_authentication(
-            raw, body, trusted_hop
-        )
+        results, sender = read_authentication(header, trusted_hop)
+        message.authentication, message.authenticated_sender = results, sender
     return message
 
 
@@ -74,17 +74,38 @@ def _identity(headers: dict[str, str], raw: bytes, body: int) -> str:
     return digest.hexdigest()[:32]
 
 
-def _read_body(message: Message, raw: bytes, body: int, fields: dict[bytes, bytes]) -> None:
-    texts = []
-    for part in leaf_parts(raw, body, fields):
+def _read_parts(message: Message, raw: bytes, parts: list[Part]) -> None:
+    rich, plain = [], []
+    for part in parts:
         if part.media_type == "text/html":
-            text, links = read_html(part.text())
-            texts.append(text)
-            message.links += links
+            rich.append(part)
         elif part.media_type.startswith("text/"):
-            texts.append(part.text()[:200_000])
-            message.links += _URL.findall(texts[-1])
+            plain.append(part)
         elif len(message.attachments) < MAX_ATTACHMENTS:
             message.attachments.append(f"{part.media_type} {part.file_name}")
-    message.text = " ".join(" ".join(texts).split())[:MAX_TEXT_CHARACTERS]
+    large = [part for part in rich + plain if part.end - part.start > SMALL_PART_BYTES]
+    limit = max(SMALL_PART_BYTES, MAX_DECODED_BYTES // max(1, len(large)))
+    texts = {}
+    for part in rich:
+        text, links = read_html(part.text(raw, limit))
+        texts[part.is_attached, part.start] = _shorten(text)
+        message.links += links[:MAX_LINKS]
+    # RFC 2046 5.1.4: the reader sees the HTML, so a plain alternative could say anything.
+    shows_html = any(texts.values())
+    for part in plain:
+        if not (shows_html and part.is_alternative):
+            text = texts[part.is_attached, part.start] = _shorten(part.text(raw, limit))
+            message.links += [link.lower() for link in _URL.findall(text)[:MAX_LINKS]]
+    message.text = _ends(" ".join([text for _, text in sorted(texts.items()) if text]))
     del message.links[MAX_LINKS:]
+
+
+def _shorten(text: str) -> str:
+    """Blanks go first, so that no amount of them can push the words past the limit."""
+    if not text.isascii():
+        text = INVISIBLE.sub("", text)
+    return _ends(" ".join(text.split()))
+
+
+def _ends(text: str) -> str:
+    return text[:TEXT_HEAD] + text[-TEXT_TAIL:] if len(text) > TEXT_HEAD + TEXT_TAIL else text

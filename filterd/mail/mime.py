@@ -13,126 +13,136 @@ from typing import NamedTuple
 
 from fast_mail_parser import DecodeError, parse_email
 
-from filterd.mail.headers import decode_value, find_fields
+from filterd.mail.headers import MAX_VALUE_BYTES, Fields, decode_value, find_fields
 
 MAX_DELIMITERS = 2000  # lines that start with "--"; past them, only parts with text are sought
 MAX_LATE_PARTS = 200
+MAX_ENCLOSED = 8  # messages directly inside one another; multiparts nest without limit
+_SCAN_BYTES = 1 << 20  # at a time, so that other threads get their turn
 CONTENT_FIELDS = frozenset([b"content-type", b"content-transfer-encoding", b"content-disposition"])
 
 _COMMENTS = rb"(?:\s++|\([^)]*+\))*+"  # RFC 2045 5.1 allows them around every token
 _MEDIA_TYPE = re.compile(_COMMENTS + rb"([\w.+-]{1,40}/[\w.+-]{1,80})")
 _ENCODING = re.compile(_COMMENTS + rb'"?(base64|quoted-printable)', re.IGNORECASE)
-_CHARSET = re.compile(rb'=(?i:(?<=charset=)|(?<=\s=))\s*+"?([\w.:-]{1,40})')
-_BOUNDARY = re.compile(rb'(?i:boundary)\s*+=\s*+(?:"([^"]{1,200})"|([^\s;"]{1,200}))')
+_CHARSET = re.compile(rb'=(?i:(?<=charset=)|(?<=charset\s=))\s*+"?([\w.:-]{1,40})')
+_BOUNDARY = re.compile(rb'[bB](?i:oundary)\s*+=\s*+(?:"([^"]{1,200})"|([^\s;"]{1,200}))')
 _FILE_NAME = re.compile(rb'(?i:name)[*\d]{0,4}\s*+=\s*+(?:"([^"]{1,400})|([^\s;"]{1,400}))')
-_DASHED_LINE = re.compile(rb"\n--([^\n]*+)")
+_DASHED_LINE = re.compile(rb"\n--([^\n]{0,300}+)")
+_HEADER_END = re.compile(rb"\n(?:\r?\n|(?=--))")
+# A delimiter, a header that names no other type than text, and 40 characters of body.
 _LATE_TEXT_PART = re.compile(
-    rb"\n--[^\n]*+(?=(?:\n(?!--|(?i:content-type:\s*+(?!text/)))[^\r\n][^\n]*+){0,20}+"
-    rb"\n\r?\n\s*+(?!--)(?:[^\n]|\n(?!--)){40})"
+    rb"\n--(?=[^\n]*+(?:\n(?!--|(?i:content-type:\s*+(?!text/)))[^\r\n][^\n]*+){0,20}+"
+    rb"\n\r?\n\s*+(?!--)(?:[^\n]|\n(?!--)){40})[^\n]*+"
 )
-_NOT_BASE64 = bytes(set(range(256)) - set(b"+/") - {c for c in range(128) if chr(c).isalnum()})
+_BASE64_DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+_NOT_BASE64 = bytes(range(256)).translate(None, _BASE64_DIGITS)
 
 
 class Part(NamedTuple):
     media_type: str
-    fields: dict[bytes, bytes]
-    body: memoryview
+    fields: Fields
+    start: int  # of its body in the message
+    end: int = 0
     is_alternative: bool = False
+
+    @property
+    def is_attached(self) -> bool:
+        return b"attachment" in self.fields.get(b"content-disposition", b"")[:40].lower()
 
     @property
     def file_name(self) -> str:
         for field in (b"content-disposition", b"content-type"):
-            if name := _FILE_NAME.search(self.fields.get(field, b"")):
+            if name := _FILE_NAME.search(self.fields.get(field, b"")[:MAX_VALUE_BYTES]):
                 return decode_value(name[1] or name[2])
         return ""
 
-    def text(self) -> str:
-        """The body without its transfer encoding, in its declared charset or else UTF-8."""
+    def text(self, raw: bytes, limit: int) -> str:
+        """The body, decoded; of one over the limit, the two ends. Undeclared text is UTF-8."""
+        if self.end - self.start <= limit:
+            body = raw[self.start : self.end]
+        else:
+            head, tail = raw[self.start : self.start + limit // 2], self.end - limit // 2
+            # Whole lines keep base64 in step.
+            body = head[: head.rfind(b"\n") + 1 or None]
+            body += raw[raw.find(b"\n", tail, tail + 1000) + 1 or tail : self.end]
         charset = _CHARSET.search(self.fields.get(b"content-type", b""))
         encoding = _ENCODING.match(self.fields.get(b"content-transfer-encoding", b""))
         label = charset[1] if charset else b"utf-8"
         try:
-            return _decode(self.body, label, encoding[1] if encoding else b"8bit")
+            return _decode(body, label, encoding[1] if encoding else b"8bit")
         except DecodeError:
             # RFC 2045 6.8: characters outside the base64 alphabet are to be ignored.
-            digits = bytes(self.body).translate(None, _NOT_BASE64)
+            digits = body.translate(None, _NOT_BASE64)
             return _decode(binascii.a2b_base64(digits + b"A" * (-len(digits) % 4)), label, b"8bit")
 
 
-def _decode(body: bytes | memoryview, charset: bytes, encoding: bytes) -> str:
-    header = b"Content-Type: text/plain; charset=%b\nContent-Transfer-Encoding: %b\n\n"
-    return "".join(parse_email(header % (charset, encoding) + body).text_plain)
+def _decode(body: bytes, charset: bytes, encoding: bytes) -> str:
+    part = b"Content-Type: text/plain; charset=%b\nContent-Transfer-Encoding: %b\n\n%b"
+    return "".join(parse_email(part % (charset, encoding, body)).text_plain)
 
 
-def media_type_of(fields: dict[bytes, bytes]) -> str:
+def media_type_of(fields: Fields) -> str:
     found = _MEDIA_TYPE.match(fields.get(b"content-type", b""))
     return found[1].decode().lower() if found else "text/plain"  # RFC 2045 5.2
 
 
-def leaf_parts(raw: bytes, body: int, fields: dict[bytes, bytes]) -> Iterator[Part]:
-    """The parts that hold content, in order, given the message's own fields and body offset."""
+def leaf_parts(raw: bytes, whole: Part) -> list[Part]:
+    """The parts of the whole message that hold content, in order."""
+    if not whole.media_type.startswith(("multipart/", "message/")):
+        return [whole]
     containers: dict[bytes, str] = {}  # the media type that each boundary belongs to
-    lines = _DASHED_LINE.finditer(raw, body - 1)
-    if media_type_of(fields).startswith(("multipart/", "message/")):
-        dashed = list(islice(lines, MAX_DELIMITERS + 1))
-    else:
-        dashed = []
-    late = dashed.pop().start() if len(dashed) > MAX_DELIMITERS else len(raw)
-    part = _open_part(raw, body, fields, containers)
-    parent, is_divided = "", False
-    for line in dashed:
+    lines = list(islice(_dashed_lines(raw, max(0, whole.start - 1)), MAX_DELIMITERS + 1))
+    late = lines.pop().start() if len(lines) > MAX_DELIMITERS else len(raw)
+    parts = []
+    part: Part | None = _enter(raw, whole, containers)
+    for line in lines:
         boundary = line[1].rstrip()
-        closes = boundary not in containers
-        if line.end() < part.start or (closes and boundary.removesuffix(b"--") not in containers):
+        if boundary not in containers and boundary.removesuffix(b"--") not in containers:
             continue
-        yield from _leaf(raw, part, line.start(), parent)
-        is_divided = True
-        if closes:
-            part = _OpenPart("multipart/epilogue", {}, line.end())
-        else:
-            parent = containers[boundary]
-            part = _open_part(raw, *_read_header(raw, line.end()), containers)
-    if part.media_type.startswith("multipart/") and not (is_divided and not part.fields):
+        if part and not part.media_type.startswith("multipart/"):
+            parts.append(part._replace(end=line.start()))
+        part = None  # RFC 2046 5.1.1: what follows a closing delimiter is not shown
+        if boundary in containers:
+            part = _enter(raw, _part_at(raw, line.end()), containers)
+            if containers[boundary] == "multipart/alternative":
+                part = part._replace(is_alternative=True)
+    if part and part.media_type.startswith("multipart/"):
         # Its boundary never came, and mail readers then show the body as it is.
         part = part._replace(media_type="text/plain")
-    yield from _leaf(raw, part, late, parent)
+    if part:
+        parts.append(part._replace(end=late))
     for line in islice(_LATE_TEXT_PART.finditer(raw, late), MAX_LATE_PARTS):
-        part = _open_part(raw, *_read_header(raw, line.end()), containers)
+        part = _part_at(raw, line.end())
         end = raw.find(b"\n--", part.start)
-        yield from _leaf(raw, part, end if end >= 0 else len(raw), "")
+        parts.append(part._replace(end=end if end >= 0 else len(raw)))
+    return [part for part in parts if part.end > part.start]
 
 
-class _OpenPart(NamedTuple):
-    media_type: str
-    fields: dict[bytes, bytes]
-    start: int
+def _dashed_lines(raw: bytes, start: int) -> Iterator[re.Match[bytes]]:
+    for block in range(start, len(raw), _SCAN_BYTES):
+        for line in _DASHED_LINE.finditer(raw, block, block + _SCAN_BYTES + 400):
+            if line.start() < block + _SCAN_BYTES:
+                yield line
 
 
-_HEADER_END = re.compile(rb"\n(?:\r?\n|(?=--))")
-_MAX_ENCLOSED = 8
-
-
-def _read_header(raw: bytes, start: int) -> tuple[int, dict[bytes, bytes]]:
+def _part_at(raw: bytes, start: int) -> Part:
+    """The part whose header follows the line feed at or after this position."""
     end = _HEADER_END.search(raw, start)
     body = end.end() if end else len(raw)
-    return body, find_fields(raw, start, body, CONTENT_FIELDS)
+    fields = find_fields(raw, start, body, CONTENT_FIELDS)
+    return Part(media_type_of(fields), fields, body)
 
 
-def _open_part(
-    raw: bytes, body: int, fields: dict[bytes, bytes], containers: dict[bytes, str]
-) -> _OpenPart:
+def _enter(raw: bytes, part: Part, containers: dict[bytes, str]) -> Part:
     """Step into enclosed messages, and note the boundary if the part is a container."""
-    for _ in range(_MAX_ENCLOSED):
-        if media_type_of(fields) != "message/rfc822":
-            break
-        body, fields = _read_header(raw, body - 1)
-    media_type = media_type_of(fields)
-    if media_type.startswith("multipart/") and (found := _BOUNDARY.search(fields[b"content-type"])):
-        containers[(found[1] or found[2]).rstrip()] = media_type
-    return _OpenPart(media_type, fields, body)
-
-
-def _leaf(raw: bytes, part: _OpenPart, end: int, parent: str) -> Iterator[Part]:
-    if end > part.start and not part.media_type.startswith("multipart/"):
-        body = memoryview(raw)[part.start : end]
-        yield Part(part.media_type, part.fields, body, parent == "multipart/alternative")
+    for _ in range(MAX_ENCLOSED):
+        if part.media_type == "message/rfc822":
+            part = _part_at(raw, part.start - 1)
+    if part.media_type == "message/rfc822":
+        return part._replace(media_type="text/plain")
+    if part.media_type.startswith("multipart/"):
+        named = _BOUNDARY.search(part.fields[b"content-type"])
+        # Where the parameter is missing or written in pieces (RFC 2231 3), the body shows it.
+        if found := named or _DASHED_LINE.search(raw, part.start - 1):
+            containers[(found[1] or found[found.re.groups]).rstrip()] = part.media_type
+    return part

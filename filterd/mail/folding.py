@@ -1,0 +1,62 @@
+"""Text as the features see it: without case, accents, look-alikes or invisible characters.
+
+A letter of any alphabet becomes one byte and an ideograph or syllable two, so four bytes span
+about as much meaning in every script and no word segmenter is needed. Nothing here fails.
+"""
+
+import re
+import unicodedata
+
+# Format characters, fillers and variation selectors: they take no room on the screen.
+INVISIBLE = re.compile(
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
+)
+
+# Cyrillic, Greek and small capitals that pass for Latin, and Turkish dotless i. Real Russian or
+# Greek is folded the same way each time, so its words stay as distinct as they were.
+_LOOK_ALIKES = str.maketrans(
+    "авекмнорстухѕіјһԁԛԝӏүαβεζικμνορτυχϲıɑɡᴀʙᴄᴅᴇɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢ‘’“”‐–—",
+    "abekmhopctyxsijhdqwlyabezikmvoptuxciagabcdeghijklmnoprstuvwyz''\"\"---",
+)
+_CAPITAL_LOOK_ALIKES = str.maketrans("ΗΝΥ", "HNY")  # their lower case resembles other letters
+_ACCENT = re.compile("[\u0300-\u036f]")
+_NOT_ASCII = re.compile("[^\0-\x7f]+")
+_FIRST_WIDE = 0x2000  # symbols, kana, ideographs and Hangul lie above the alphabets
+_MAX_REMEMBERED = 30_000
+
+
+def _fold_character(character: str) -> str:
+    if INVISIBLE.match(character):
+        return ""
+    plain = unicodedata.normalize("NFKD", character.translate(_LOOK_ALIKES))
+    plain = _ACCENT.sub("", plain.translate(_CAPITAL_LOOK_ALIKES).casefold())
+    plain = unicodedata.normalize("NFC", plain).translate(_LOOK_ALIKES)
+    return "".join(map(_as_bytes, map(ord, plain[:3])))
+
+
+def _as_bytes(code: int) -> str:
+    if code < 0x80:
+        return chr(code)
+    low = chr(0x80 | code & 0x7F)
+    return low if code < _FIRST_WIDE else chr(0x80 | code >> 7 & 0x7F) + low
+
+
+class _Folded(dict[int, str]):
+    """A table for str.translate, filled as characters are met."""
+
+    def __missing__(self, code: int) -> str:
+        folded = _fold_character(chr(code))
+        if len(self) < _MAX_REMEMBERED:
+            self[code] = folded
+        return folded
+
+
+_FOLDED = _Folded()
+
+
+def fold(text: str) -> bytes:
+    """Each character is folded by itself, so pieces can be folded apart and then joined."""
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda run: run[0].translate(_FOLDED), text)
+    return text.encode("latin-1").lower()
