@@ -114,7 +114,7 @@ def _mistakes(scenario: Scenario, summary: Summary, entries: Sequence[Entry]) ->
             heading += f" <small>(the worst {len(worst)} are listed)</small>"
         table = _table(
             ("P(spam)", "From", "Subject", "Message"),
-            (_describe(entries[row], summary.log_odds[row]) for row in worst),
+            (_describe(entries[row], summary, row) for row in worst),
         )
         return f"<details><summary>{heading}</summary>{table}</details>"
 
@@ -122,7 +122,9 @@ def _mistakes(scenario: Scenario, summary: Summary, entries: Sequence[Entry]) ->
     return flagged_ham + listing("spam missed", ~scenario.flagged & summary.is_spam, 1)
 
 
-def _describe(entry: Entry, log_odds: float) -> tuple[str, ...]:
+def _describe(entry: Entry, summary: Summary, row: int) -> tuple[str, ...]:
     message = read_message(entry.read())
-    probability = f"{probability_of(log_odds):.4f}" if log_odds else "not ready"
+    probability = f"{probability_of(summary.log_odds[row]):.4f}"
+    if summary.is_unready[row]:
+        probability += ", not ready"
     return probability, message.header("from")[:80], message.header("subject")[:120], entry.name

@@ -48,7 +48,7 @@ class Summary:
         self.log_odds: Floats = np.array([outcome.log_odds for outcome in outcomes])
         scored = (self.is_spam, self.log_odds)
         self.spam, self.ham = int(self.is_spam.sum()), int((~self.is_spam).sum())
-        self.is_unready: Flags = self.log_odds == 0  # such a verdict states no probability
+        self.is_unready: Flags = np.array([not outcome.is_ready for outcome in outcomes])
         self.one_minus_roca = measures.one_minus_roca(*scored)
         self.interval = measures.bootstrap_interval(measures.one_minus_roca, *scored)
         self.missed_at = {rate: measures.missed_at(*scored, rate) for rate in FALSE_POSITIVE_RATES}
@@ -67,7 +67,7 @@ class Summary:
         unready, unready_spam = self.is_unready.sum(), (self.is_unready & self.is_spam).sum()
         return [
             ("Measured", f"{self.spam + self.ham:,}", f"{self.spam:,} spam, {self.ham:,} ham"),
-            ("Not ready", f"{unready:,}", f"passed unjudged; {unready_spam:,} were spam"),
+            ("Not ready", f"{unready:,}", f"all passed; {unready_spam:,} were spam"),
             ("1-ROCA", f"{self.one_minus_roca:.4f}%", f"95% interval {low:.4f} to {high:.4f}"),
             *(
                 ("Spam missed", percent(missed), f"with {rate:.1%} of ham flagged")

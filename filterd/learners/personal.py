@@ -1,6 +1,6 @@
 """Each mailbox's own adjustment to the shared log-odds, from that mailbox's corrections.
 
-A correction is remembered in 72 bytes: its label, its sender's hash and a sketch of its vector.
+A correction is remembered in 72 bytes: its label, its sender's hash and a sketch of its text.
 A near copy of a corrected message follows that label. Mail that is akin to corrected mail, by
 sender or by content, moves a third of the way with each of the latest corrections that agree.
 
@@ -8,9 +8,8 @@ The adjustment pulls toward fixed log-odds, where an offset would be relative. S
 the shared model goes later, and does nothing while the shared model agrees.
 """
 
-import functools
+import bisect
 import hashlib
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Self
@@ -19,21 +18,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.learners.scorer import Arrays
-from filterd.learners.vector import Vector
+from filterd.learners.vector import DIMENSIONS, TEXT_DIMENSIONS, Vector
 
 CORRECTIONS_TO_CONVINCE = 3
 CONVINCED_LOG_ODDS = 5.0  # past quarantine's default cost; one user's taste never rejects mail
 ROWS_A_MAILBOX = 256
 ROWS_A_SITE = 100_000
 
-SKETCH_BITS = 512
-# Two sketches differ in a share of their bits equal to their vectors' angle over π.
-NEAR_COPY_BITS, AKIN_BITS = (SKETCH_BITS * math.acos(cosine) / math.pi for cosine in (0.85, 0.6))
+# Two sketches match in about the share of their bins that is their Jaccard similarity.
+BINS = 64
+NEAR_COPY_BINS, AKIN_BINS = 52, 32
 
 # A row is the sender's hash with the label in its lowest bit, then the sketch. Oldest rows first.
 Rows = NDArray[np.uint64]
-_NO_ROWS: Rows = np.empty((0, 1 + SKETCH_BITS // 64), np.uint64)
-_HADAMARD = functools.reduce(np.kron, [np.array([[1.0, 1.0], [1.0, -1.0]])] * 5)
+_NO_ROWS: Rows = np.empty((0, 1 + BINS // 8), np.uint64)
+_TEXT_STARTS = np.linspace(0, TEXT_DIMENSIONS, BINS + 1, dtype=np.int32)
+_ALL_STARTS = np.linspace(0, DIMENSIONS, BINS + 1, dtype=np.int32)
 
 
 def _hash(name: str) -> int:
@@ -42,17 +42,22 @@ def _hash(name: str) -> int:
     return int.from_bytes(digest) << 1 if name else 0
 
 
-def _sketch(vector: Vector) -> NDArray[np.uint64]:
-    """The signs of 512 random projections (Charikar, 2002)."""
-    sums = np.bincount(vector.indices & (2 * SKETCH_BITS - 1), vector.values, 2 * SKETCH_BITS)
-    # Whole numbers add exactly in any order, so every host gets the same bits.
-    folded = np.rint((sums[:SKETCH_BITS] - sums[SKETCH_BITS:]) * 2**20).reshape(16, 32)
-    # Without this rotation short messages would look alike, for the buckets that they leave empty.
-    return np.packbits(_HADAMARD[:16, :16] @ folded @ _HADAMARD > 0).view(np.uint64)
+def _sketch(vector: Vector) -> tuple[NDArray[np.uint8], bool]:
+    """A one-permutation MinHash, and whether it is of the text alone.
+
+    A short text such as "thanks" says too little, so there the headers are sketched with it.
+    """
+    if not len(vector.indices):
+        return np.zeros(BINS, np.uint8), False
+    firsts = vector.indices.searchsorted(_TEXT_STARTS)
+    is_long = bool(firsts[-1] >= BINS)
+    if not is_long:
+        firsts = vector.indices.searchsorted(_ALL_STARTS)
+    return vector.indices.take(firsts[:-1], mode="wrap").astype(np.uint8), is_long
 
 
 def _row(vector: Vector, sender: str, is_spam: bool) -> Rows:
-    return np.append(np.uint64(_hash(sender) | is_spam), _sketch(vector))
+    return np.append(np.uint64(_hash(sender) | is_spam), _sketch(vector)[0].view(np.uint64))
 
 
 class Preferences:
@@ -69,7 +74,7 @@ class Preferences:
     def rows_of(self, mailboxes: Sequence[str]) -> Rows:
         """The corrections of the first of these mailboxes that has made any."""
         for owner in map(_hash, mailboxes if len(self._owners) else ()):
-            place = self._owners.searchsorted(owner)
+            place = bisect.bisect_left(self._owners.data, owner)
             if place < len(self._owners) and self._owners[place] == owner:
                 return self._rows[self._starts[place] : self._starts[place + 1]]
         return _NO_ROWS
@@ -77,15 +82,16 @@ class Preferences:
 
 def adjust(log_odds: float, rows: Rows, vector: Vector, sender: str) -> float:
     """The shared log-odds of a message, as the mailbox that made these corrections sees it."""
-    distances = np.bitwise_count(rows[:, 1:] ^ _sketch(vector)).sum(axis=1)
-    is_akin = distances < AKIN_BITS
+    sketch, is_long = _sketch(vector)
+    matches = (rows[:, 1:].view(np.uint8) == sketch).view(np.uint8).sum(axis=1, dtype=np.uint8)
+    is_akin = matches >= (AKIN_BINS if is_long else NEAR_COPY_BINS)
     if sender:
         is_akin |= rows[:, 0] >> 1 == _hash(sender) >> 1
     kin = is_akin.nonzero()[0][::-1]  # newest first
     if not len(kin):
         return log_odds
-    nearest = kin[distances[kin].argmin()]
-    if distances[nearest] < NEAR_COPY_BITS:
+    nearest = kin[matches[kin].argmax()]
+    if matches[nearest] >= NEAR_COPY_BINS:
         is_spam, agreeing = rows[nearest, 0] & 1, CORRECTIONS_TO_CONVINCE
     else:
         labels = (rows[kin[:CORRECTIONS_TO_CONVINCE], 0] & 1).tolist()

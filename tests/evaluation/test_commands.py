@@ -67,6 +67,7 @@ def test_the_figures_follow_from_the_scores_file(evaluate, index, tmp_path, feed
     assert figures["one_minus_roca_percent"] == one_minus_roca(is_spam, log_odds) < 5
     for scenario, cost in zip(figures["scenarios"], (1, 9, 999), strict=True):
         flagged = log_odds > np.log(cost)
+        flagged[: figures["not_ready"]] = False
         assert scenario["cost"] == cost * sum(flagged & ~is_spam) + sum(is_spam & ~flagged)
 
 

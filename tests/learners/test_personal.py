@@ -9,9 +9,10 @@ from filterd.learners.vector import DIMENSIONS, Vector
 
 
 def vector(seed, size=400, like=None, shared=0.0):
-    indices = np.random.default_rng(seed).integers(DIMENSIONS, size=size)
+    random = np.random.default_rng(seed)
+    indices = random.integers(DIMENSIONS, size=size)
     if like is not None:
-        indices[: int(shared * size)] = like.indices[: int(shared * size)]
+        indices[: int(shared * size)] = random.permutation(like.indices)[: int(shared * size)]
     indices = np.unique(indices).astype(np.int32)
     return Vector(indices, np.full(len(indices), len(indices) ** -0.5, np.float32))
 
@@ -47,7 +48,7 @@ def test_a_change_of_mind_counts_from_the_latest_correction():
     assert seen_by(learner, "ann", 1, vector(0), "shop") == 5
 
 
-@pytest.mark.parametrize(("shared", "view"), [(1, 5), (0.95, 5), (0.73, -5), (0.3, -10)])
+@pytest.mark.parametrize(("shared", "view"), [(1, 5), (0.97, 5), (0.78, -5), (0.3, -10)])
 def test_mail_from_another_sender_follows_by_its_likeness(shared, view):
     learner = PersonalLearner()
     learner.learn("ann", vector(1), "one", is_spam=True)
