@@ -28,6 +28,7 @@ class Change:
     is_listed: bool = False  # found by a listing, so its way here is not known
     is_old: bool = False  # it was there before the watcher was, and so says nothing
     came_to_new: bool = False
+    was_written: bool = False  # in place, perhaps over an earlier file of that name
     waiting_since_ns: int = 0
 
     @property
@@ -82,6 +83,7 @@ class Changes:
         change.came_to_new |= part == "new"
         # A maildir's files should come whole from tmp, but `cp` writes them in place.
         if event.kind == "writing":
+            change.was_written = True
             change.due_ns = event.time_ns + _WRITER_PATIENCE_NS
         elif event.kind == "written":
             change.due_ns = settled_ns

@@ -49,7 +49,9 @@ COMMIT;
 """
 _COPIES = "SELECT folder, base, place, marks, digest, came_ns, gone_ns FROM copies"
 
-UNREADABLE = b""  # as a digest
+# These stand in for a digest.
+UNREADABLE = b""
+REPLACED = b"replaced"
 
 
 class Copy(NamedTuple):

@@ -4,6 +4,7 @@ Only folders that have changed since their last listing are read. Failures raise
 """
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Callable
@@ -67,6 +68,7 @@ class Survey:
         role, keywords = self._role(folder), folders.read_keywords(top)
         # The content of old Junk is read, so that it is known under any name when it is rescued.
         is_worth_reading = side_of(role) == "spam" or role == "learn-ham"
+        marks_of = functools.cache(lambda place: folders.marks_of(place, keywords))
         old = []
         for base, file in files.items():
             place, part = place_of(file, base), file[:3]
@@ -81,7 +83,7 @@ class Survey:
                     came_ns = touched_ns if part == "new" else min(touched_ns, status.st_mtime_ns)
             is_old = base in carried_over or (noted_place is None and came_ns < since_ns)
             if is_old and not is_worth_reading:
-                old.append(Copy(folder, base, place, folders.marks_of(file, keywords)))
+                old.append(Copy(folder, base, place, marks_of(place)))
                 continue
             change = Change(folder, base, file, self._time_ns, is_listed=True, is_old=is_old)
             change.came_to_new = part == "new"

@@ -17,12 +17,12 @@ from filterd import config
 from filterd.mail.stamp import stamped_action
 from filterd.maildir import arrivals, folders, meaning, names, refile
 from filterd.maildir.arrivals import Stored
-from filterd.maildir.changes import Change, file_at, place_of
+from filterd.maildir.changes import Change, place_of
 from filterd.maildir.content import NotMailError, complaint, read_stored
 from filterd.maildir.directory import Directory
 from filterd.maildir.folders import Label, Marks
 from filterd.maildir.meaning import Act
-from filterd.maildir.notes import UNREADABLE, Copy, Correction, MailboxNotes
+from filterd.maildir.notes import REPLACED, UNREADABLE, Copy, Correction, MailboxNotes
 from filterd.metrics import count_problem
 from filterd.service import Service
 from filterd.text import printable
@@ -85,7 +85,8 @@ class Visit:
         was_unreadable = known is not None and known.digest == UNREADABLE
         try:
             copy = copy._replace(marks=self._marks(change))
-            if known and not was_unreadable:
+            is_taught_anew = change.was_written and self._role(change.folder).startswith("learn")
+            if known and not (was_unreadable or is_taught_anew):
                 self._flags_changed(change, known, copy.marks)
             else:
                 self._came(change, copy, [other for other in named if other != known])
@@ -106,23 +107,25 @@ class Visit:
             change.wait(0.5)  # Dovecot may rename the file before it lists a new keyword
         return folders.marks_of(change.file, keywords)
 
-    def _read(self, change: Change) -> Stored:
-        with self._root.child(change.folder) as top, folders.open_file(top, change.file) as file:
-            status = os.fstat(file.fileno())
-            return Stored(read_stored(file, self._service.config.limits.message_bytes), status)
+    def _read(self, folder: str, file: str) -> Stored:
+        with self._root.child(folder) as top, folders.open_file(top, file) as stream:
+            status = os.fstat(stream.fileno())
+            return Stored(read_stored(stream, self._service.config.limits.message_bytes), status)
 
     def _flags_changed(self, change: Change, known: Copy, marks: Marks) -> None:
         if acts := meaning.acts_of_marks(self._role(change.folder), known.marks, marks):
-            self._learn(self._read(change).raw, acts, known.marks, marks)
+            self._learn(self._read(change.folder, change.file).raw, acts, known.marks, marks)
         if (known.place, known.marks) != (change.place, marks):
             self._notes.save([known._replace(place=change.place, marks=marks)])
 
     def _came(self, change: Change, copy: Copy, named: list[Copy]) -> None:
-        stored = self._read(change)
-        if self._mend_interrupted_filing(change, copy):
+        stored = self._read(change.folder, change.file)
+        if self._mend_interrupted_filing(change, copy.marks, stored.raw):
             return
         copy = copy._replace(digest=_digest(stored.raw))
-        others = named + self._same_content(change, copy)
+        # Files that are put there by hand may share a name and nothing else.
+        others = [other for other in named if other.digest in (None, UNREADABLE, copy.digest)]
+        others += self._same_content(change, copy)
         # What one listing found has no order sure enough to say which was copied from which.
         earlier = [other for other in others if other.came_ns != change.time_ns]
         role = self._role(change.folder)
@@ -175,25 +178,28 @@ class Visit:
             self._service.record(filed.judgement, "maildir", [self._user])
         if (filed.folder, filed.file) == (change.folder, change.file):
             return copy
-        self._notes.save([copy._replace(digest=None, gone_ns=change.time_ns)])
+        self._notes.save([copy._replace(digest=REPLACED, gone_ns=change.time_ns)])
         base = names.split_file_name(filed.file[4:])[0]
         place = place_of(filed.file, base)
         return Copy(filed.folder, base, place, copy.marks, _digest(filed.raw))
 
-    def _mend_interrupted_filing(self, change: Change, copy: Copy) -> bool:
+    def _mend_interrupted_filing(self, change: Change, marks: Marks, raw: bytes) -> bool:
         """If an original lies beside its replacement, keep one. Returns whether that was not it."""
         if refile.is_replacement(change.base) or self._service.config.shadow:
             return False
         for twin in self._notes.starting_with(refile.replacement_prefix(change.base)):
             if twin.gone_ns or twin.came_ns < change.time_ns:  # that filing was completed
                 continue
-            is_as_filed = twin.folder == names.INBOX or self._role(twin.folder) == "junk"
-            if is_as_filed and not twin.marks & ~copy.marks:
-                with self._root.child(twin.folder) as top:
-                    refile.remove(top, file_at(twin.place, twin.base))
-                self._notes.save([twin._replace(digest=None, gone_ns=time.time_ns())])
-            elif change.folder == names.INBOX:  # the user has taken to the replacement
-                return refile.remove(self._root, change.file)
+            with self._root.child(twin.folder) as top:
+                file, read = folders.list_files(top).get(twin.base), self._service.read
+                if not file or read(self._read(twin.folder, file).raw).id != read(raw).id:
+                    continue
+                is_as_filed = twin.folder == names.INBOX or self._role(twin.folder) == "junk"
+                if is_as_filed and not twin.marks & ~marks:
+                    refile.remove(top, file)
+                    self._notes.save([twin._replace(digest=REPLACED, gone_ns=time.time_ns())])
+                elif change.folder == names.INBOX:  # the user has taken to the replacement
+                    return refile.remove(self._root, change.file)
         return False
 
     def _learn(self, raw: bytes, acts: list[Act], before: Marks, after: Marks) -> None:

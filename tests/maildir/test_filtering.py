@@ -72,6 +72,15 @@ def test_the_same_bytes_delivered_after_a_correction_are_a_new_message(root, run
     assert contents(root, ".Junk") == ["spam"]
 
 
+def test_files_copied_in_by_hand_may_reuse_a_name(root, running):
+    for subject in ("spam one", "spam two"):
+        (root / ".Learn.Spam" / "new" / "mail.eml").write_bytes(mail(f"taught {subject}"))
+        (root / "new" / "mail.eml").write_bytes(mail(subject))
+        running.settle()
+    assert running.corrections == [("taught spam one", "spam"), ("taught spam two", "spam")]
+    assert contents(root, ".Junk") == ["spam one", "spam two"]
+
+
 def test_a_file_written_in_place_is_read_once_it_is_whole(root, running):
     with (root / "new" / "slow").open("wb", buffering=0) as file:
         running.settle()

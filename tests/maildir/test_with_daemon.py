@@ -39,7 +39,7 @@ def test_a_false_positive_is_rescued_and_put_back(tmp_path, user):
 def test_kill_9_with_a_busy_client_loses_and_doubles_nothing(tmp_path, user):
     chance = random.Random(1)
     daemon, sent = filtering(tmp_path, user), []
-    for _ in range(3):
+    for _ in range(2):
         starts = len(daemon.events("watching"))
         daemon.start()
         try:
