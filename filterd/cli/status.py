@@ -34,6 +34,8 @@ def run(args: Namespace, config: "Config") -> None:
     if health.rates:
         lines += _rate_lines(health.rates, config.metrics.window_days)
     lines += [("note", note) for note in advice(config)]
+    if health.model:
+        lines += [("note", note) for note in _distrust_notes(config)]
     problems = _ask_daemon(config, health.problems) if is_running else health.problems
     lines += [("problem", problem) for problem in problems] or [("problems", "none")]
     for name, text in lines:
@@ -49,6 +51,18 @@ def _rate_lines(rates: "ErrorRates", days: int) -> list[tuple[str, str]]:
         (f"last {days} days", f"{rates.passed} passed, {rates.flagged} flagged"),
         ("false positives", f"{reported}, {bound}); {expected}"),
         ("false negatives", missed),
+    ]
+
+
+def _distrust_notes(config: "Config") -> list[str]:
+    from collections import Counter
+
+    from filterd.published import PublishedModel
+
+    withheld = Counter(PublishedModel(config.state_dir).current().withheld)
+    return [
+        f"{count} labels by {mailbox} contradict the model, and count for that mailbox alone"
+        for mailbox, count in withheld.most_common(10)
     ]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from filterd.errors import FilterdError
@@ -57,7 +58,11 @@ def load(state_dir: Path, features: int, verify: bool = True) -> Snapshot:
     """Map the snapshot. Raises FileNotFoundError where none has been published."""
     path = state_dir / FILE_NAME
     try:
-        record = np.asarray(np.load(path, mmap_mode="r"))
+        # Not np.load: it opens the path again to map it, and a newer file may be there by then.
+        with path.open("rb") as file:
+            npy.read_magic(file)
+            shape, _, layout = npy.read_array_header_1_0(file)
+            record = np.asarray(np.memmap(file, layout, "r", file.tell(), shape))
         arrays = {name: record[name][0, ...] for name in record.dtype.names or ()}
         checksum, version = arrays.pop("checksum"), Version(*arrays.pop("version").tolist())
     except OSError:
