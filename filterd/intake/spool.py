@@ -5,6 +5,7 @@ Past the size limit, or on a full disk, the rest is dropped and the spool says s
 """
 
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,6 @@ from filterd.metrics import count_problem
 
 BLOCK_BYTES = 32 * 1024  # a stream reader stops taking from its socket at twice this
 PIECE_BYTES = 128 * 1024
-READ_LIMIT = 4 * 2**20
 
 log = structlog.get_logger()
 
@@ -59,21 +59,19 @@ class Spool:
     def is_large(self) -> bool:
         return self.size > PIECE_BYTES
 
-    def head(self) -> bytes:
-        """As much of the message as scoring reads."""
-        return self._read(0, READ_LIMIT)
+    def read(self, size: int, start: int = 0) -> bytes:
+        if self._file is None:
+            return bytes(self._memory[start : start + size])
+        with self._lock:  # a thread that was given up on may still be reading
+            self._file.seek(start)
+            return self._file.read(size)
 
     def pieces(self) -> Iterator[bytes]:
-        return (self._read(start, PIECE_BYTES) for start in range(0, self.size, PIECE_BYTES))
-
-    def _read(self, start: int, size: int) -> bytes:
-        if self._file is None:
-            return bytes(self._memory)
-        self._file.seek(start)
-        return self._file.read(size)
+        return (self.read(PIECE_BYTES, start) for start in range(0, self.size, PIECE_BYTES))
 
     def _write(self, data: bytes) -> None:
         if self._file is None:
+            self._lock = threading.Lock()
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self._file.write(self._memory)
             self._memory.clear()

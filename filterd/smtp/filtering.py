@@ -13,6 +13,7 @@ import structlog
 
 from filterd.classifier import Judgement
 from filterd.errors import StoreError
+from filterd.intake.reading import judge_spooled
 from filterd.intake.spool import Spool
 from filterd.mail.stamp import stamp_pieces
 from filterd.service import Service
@@ -44,7 +45,7 @@ async def filter_message(
     outlet: Outlet,
 ) -> Reply:
     config = service.config
-    judgement = service.judge(spool.head(), recipients, config.can_reject)
+    judgement = await judge_spooled(service, spool, recipients, config.can_reject)
     verdict = judgement.verdict
 
     def stamped() -> Iterable[bytes]:

@@ -33,7 +33,7 @@ class LocalDelivery:
 
     async def send(self, pieces: Iterable[bytes], action: Action) -> Reply:
         folder = self._junk if action == "quarantine" else ""
-        await asyncio.to_thread(deliver, self._root, b"".join(pieces), folder)
+        await asyncio.to_thread(deliver, self._root, pieces, folder)
         return Reply.of("250 2.0.0 Delivered")
 
     def reset(self) -> None:

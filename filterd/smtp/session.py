@@ -97,6 +97,9 @@ class Session(Connection):
             reply = "250 2.0.0 Ok"
         await self.push(reply, may_wait=True)
 
+    async def smtp_VRFY(self, address: str) -> None:
+        await self.push("252 2.0.0 Cannot verify; try RCPT")  # RFC 5321 section 3.5.3
+
     async def smtp_MAIL(self, argument: str | None) -> None:
         sender = parse_path("FROM", argument)
         if self._is_winding_down and self._has_begun_mail:

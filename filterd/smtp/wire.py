@@ -11,7 +11,7 @@ _SHORT_BLOCK = 4096  # such as the stamp: it shares a write with what follows
 _PATH = re.compile(
     r"""(?P<keyword>FROM|TO):\ *
     (?: <(?P<bracketed>(?:[^">]++|"(?:[^"\\]++|\\.)*+")*+)> | (?P<bare>[^<\ ][^\ ]*+) )
-    (?:\ (?P<parameters>.*))?""",
+    (?P<parameters>(?:\ .*)?)""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -43,12 +43,12 @@ class Path(NamedTuple):
     address: str  # without its brackets, so "" for the null sender
     parameters: dict[str, str]  # by upper-case name
     argument: str  # all of it, as the client wrote it
+    path_end: int  # where in the argument the parameters begin
 
     def without(self, name: str) -> str:
         """The argument, less one parameter."""
-        if name not in self.parameters:
-            return self.argument
-        return re.sub(rf'(?i) {name}=[^ ">]*(?=[^">]*$)', "", self.argument)
+        parameters = re.sub(rf"(?i) {name}=[^ ]*", "", self.argument[self.path_end :])
+        return self.argument[: self.path_end] + parameters
 
 
 def parse_path(keyword: str, argument: str | None) -> Path | None:
@@ -56,10 +56,11 @@ def parse_path(keyword: str, argument: str | None) -> Path | None:
     if not found or found["keyword"].upper() != keyword:
         return None
     parameters = {}
-    for parameter in (found["parameters"] or "").split():
+    for parameter in found["parameters"].split():
         name, _, value = parameter.partition("=")
         parameters[name.upper()] = value
-    return Path(found["bare"] or found["bracketed"], parameters, found[0])
+    address = found["bare"] or found["bracketed"]
+    return Path(address, parameters, found[0], found.start("parameters"))
 
 
 def is_one_line(argument: str) -> bool:

@@ -12,6 +12,7 @@ from typing import Literal
 import structlog
 
 from filterd.errors import StoreError
+from filterd.intake.reading import judge_spooled, read_spooled
 from filterd.intake.spool import Spool
 from filterd.mail.stamp import QUARANTINE_SCORE, score_of, stamp_pieces
 from filterd.policy import mailbox_names
@@ -29,7 +30,7 @@ log = structlog.get_logger()
 async def scan(service: Service, request: Request, spool: Spool) -> Iterable[bytes]:
     config, method = service.config, request.method
     users = [user] if (user := request.headers.get("user")) else []
-    judgement = service.judge(spool.head(), users)
+    judgement = await judge_spooled(service, spool, users)
     service.record(judgement, "spamd", users)
     verdict = judgement.verdict
     score = 0.0 if config.shadow else score_of(verdict)
@@ -70,8 +71,9 @@ async def tell(service: Service, request: Request, spool: Spool) -> Iterable[byt
     if not spool.size:
         raise RequestError("The message is empty", Status.EX_DATAERR)
     mailbox = mailbox_names(headers.get("user", ""))[0]
+    message = await read_spooled(service, spool)
     try:
-        await asyncio.to_thread(lambda: service.correct(service.read(spool.head()), label, mailbox))
+        await asyncio.to_thread(service.correct, message, label, mailbox)
     except StoreError as error:
         log.error("a correction was refused", error=str(error))
         raise RequestError("Cannot keep the label", Status.EX_TEMPFAIL) from error

@@ -119,7 +119,7 @@ class NextHop:
                 threading.Thread(target=self._serve, args=[connection], daemon=True).start()
 
     def _serve(self, connection):
-        with connection, connection.makefile("rb") as stream, contextlib.suppress(OSError):
+        with connection, connection.makefile("rb", 2**16) as stream, contextlib.suppress(OSError):
             _Session(self, connection, stream).run()
         self._open.discard(connection)
 
@@ -183,15 +183,20 @@ class _Session:
         self.say(b"354 Go ahead")
         if self.fails("body"):
             raise ConnectionAbortedError
-        wire = bytearray(b"\r\n")
-        while not wire.endswith(b"\r\n.\r\n"):
-            if not (block := self.stream.read1(2**20)):
-                raise ConnectionAbortedError
-            wire += block
-        message = Received(self.mail, self.rcpts, self.xforwards, bytes(wire[2:-3]))
-        # A real server would have stopped at an earlier dot, and obeyed the rest as commands.
-        assert wire.find(b"\r\n.\r\n") == len(wire) - 5
+        message = Received(self.mail, self.rcpts, self.xforwards, self.read_data())
         if not self.fails("end", message.wire):
             self.hop.messages.append(message)
             if not self.fails("accepted", message.wire):
                 self.say(b"250 2.0.0 Kept as %d" % len(self.hop.messages))
+
+    def read_data(self):
+        """Take nothing past the final dot: the next command may follow it at once."""
+        wire = bytearray(b"\r\n")
+        while block := self.stream.peek():
+            taken = len(wire)
+            wire += block
+            if (end := wire.find(b"\r\n.\r\n", max(taken - 4, 0))) >= 0:
+                self.stream.read(end + 5 - taken)
+                return bytes(wire[2 : end + 2])
+            self.stream.read(len(block))
+        raise ConnectionAbortedError

@@ -19,12 +19,12 @@ def proxy(hop, tmp_path):
     """proxy(...) starts one with those settings, and its connect() gives a greeted client."""
     with contextlib.ExitStack() as stack:
 
-        def start(smtp=None, limits=None, **settings):
+        def start(smtp=None, limits=None, listener=None, **settings):
             smtp = smtp or {}
             smtp = Smtp(**smtp) if "deliver" in smtp else Smtp(relay=hop.address, **smtp)
             settings.setdefault("state_dir", tmp_path)
             config = Config(smtp=smtp, limits=Limits(**limits or {}), **settings)
-            server = FrontEnd(serve_smtp, ScriptedService(config))
+            server = FrontEnd(serve_smtp, ScriptedService(config), listener)
             stack.callback(server.close)
 
             def connect():

@@ -31,7 +31,13 @@ def unstamped(raw):
 class ScriptedService:
     def __init__(self, config):
         self.config = config
-        self.recorded, self.held = [], []
+        self.recorded, self.held, self.corrections = [], [], []
+
+    def read(self, raw):
+        return raw
+
+    def correct(self, message, label, mailbox):
+        self.corrections.append((message, label, mailbox))
 
     def judge(self, raw, recipients=(), can_reject=False):
         wanted = re.search(rb"Wanted: (\w+)", raw)
