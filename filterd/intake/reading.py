@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from filterd.classifier import Judgement
+from filterd.errors import describe
 from filterd.intake.spool import Spool
 from filterd.mail.message import Message
 from filterd.service import Service
@@ -29,8 +30,7 @@ async def judge_spooled(
         try:
             message = await read_spooled(service, spool)
         except Exception as error:
-            # The error's text may quote the mail, so only its kind is logged.
-            log.error("a large message is judged on its beginning", error=type(error).__name__)
+            log.error("a large message is judged on its beginning", error=describe(error))
         else:
             return service.judge(message, recipients, can_reject)
     return service.judge(spool.read(INLINE_BYTES), recipients, can_reject)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from filterd.config import Address
 from filterd.smtp.hop import Hop
-from filterd.smtp.wire import Reply, command, is_one_line
+from filterd.smtp.wire import DATA, Reply, command, is_one_line
 
 
 def probe(relay: Address, timeout: float) -> dict[str, str]:
@@ -47,7 +47,7 @@ async def _transact(
         return dict.fromkeys(recipients, reply)
     answers = {to: await hop.ask(command("RCPT", f"TO:<{to}>")) for to in dict.fromkeys(recipients)}
     if accepted := [to for to, answer in answers.items() if answer.is_positive]:
-        reply = await hop.ask(b"DATA\r\n")
+        reply = await hop.ask(DATA)
         if reply.code == 354:
             reply = await hop.send_message([raw])
         answers.update(dict.fromkeys(accepted, reply))

@@ -5,15 +5,15 @@ An unexpected failure is answered with 451, never 5xx. This leans on the private
 """
 
 import asyncio
-import contextlib
 import logging
 from collections import defaultdict
 from typing import Any, ClassVar
 
+import aiosmtpd.smtp
 import structlog
-from aiosmtpd.smtp import SMTP
 
 from filterd.config import Limits
+from filterd.errors import describe
 from filterd.intake.deadline import IdleLimit
 from filterd.intake.spool import BLOCK_BYTES, Spool
 from filterd.smtp.hop import HOSTNAME
@@ -21,7 +21,9 @@ from filterd.smtp.wire import END_OF_DATA
 
 COMMAND_BYTES = 4096  # RFC 5321's 512, and room for every extension's parameters
 
-logging.getLogger("mail.log").disabled = True  # aiosmtpd would log clients' lines as they are
+# aiosmtpd would log clients' lines as they are, and prepares each for that even with logging off.
+logging.getLogger("mail.log").disabled = True
+aiosmtpd.smtp.sanitized_log = lambda *_: None
 log = structlog.get_logger()
 
 
@@ -31,11 +33,12 @@ class _Reader(asyncio.StreamReader):
     def unread(self, data: bytes) -> None:
         self._buffer[:0] = data
 
-    def has_line(self) -> bool:
-        return b"\n" in self._buffer
+    @property
+    def pending(self) -> bytearray:
+        return self._buffer
 
 
-class Connection(SMTP):
+class Connection(aiosmtpd.smtp.SMTP):
     verbs: ClassVar[tuple[str, ...]]
     _reader: _Reader
 
@@ -69,8 +72,9 @@ class Connection(SMTP):
 
     async def _handle_client(self) -> None:
         try:
-            with contextlib.suppress(ConnectionError):
-                await super()._handle_client()
+            await super()._handle_client()
+        except ConnectionError:
+            pass  # the client has gone, and still holds whatever it was sending
         finally:
             self._set_rset_state()
 
@@ -79,7 +83,7 @@ class Connection(SMTP):
         if self.transport is None or self.transport.is_closing():
             raise asyncio.CancelledError
         self._unsent += (status.encode() if isinstance(status, str) else status) + b"\r\n"
-        if may_wait and len(self._unsent) < BLOCK_BYTES and self._reader.has_line():
+        if may_wait and len(self._unsent) < BLOCK_BYTES and b"\n" in self._reader.pending:
             return
         self.transport.write(self._unsent)
         self._unsent = b""
@@ -88,8 +92,7 @@ class Connection(SMTP):
             await self._writer.drain()
 
     async def handle_exception(self, error: Exception) -> str:
-        # The error's text may quote the mail, so only its kind is logged.
-        log.error("SMTP session failed", error=type(error).__name__)
+        log.error("SMTP session failed", error=describe(error))
         self._set_rset_state()
         return "451 4.3.0 Internal error, try again later"
 

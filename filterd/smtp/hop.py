@@ -15,7 +15,7 @@ from typing import cast
 from filterd.config import Address
 from filterd.errors import FilterdError
 from filterd.intake.deadline import Deadline
-from filterd.smtp.wire import Reply, command, frame
+from filterd.smtp.wire import DATA, Reply, command, frame
 
 HOSTNAME = socket.gethostname()
 RELAY_BANNER = "ESMTP filterd relay"  # how a filterd that relays greets, and so is recognised
@@ -64,7 +64,7 @@ class Hop(asyncio.Protocol):
         return hop
 
     async def _greet(self) -> None:
-        greeting = await self._reply()
+        greeting = await self.reply()
         if RELAY_BANNER.encode() in greeting.lines:
             raise self.fail("it is filterd itself, so mail would loop")
         if not greeting.is_positive:
@@ -78,16 +78,23 @@ class Hop(asyncio.Protocol):
         elif hello.code < 500 or not (await self.ask(command("HELO", HOSTNAME))).is_positive:
             raise self.fail(f"it answered EHLO with {hello}")
 
-    async def ask(self, line: bytes) -> Reply:
-        self._send(line, 1)
-        return await self._reply(wants_go_ahead=line == b"DATA\r\n")
+    def send(self, commands: list[bytes]) -> None:
+        """Several at once need PIPELINING (RFC 2920). Each is owed a call of reply()."""
+        self._replies_owed += len(commands)
+        self._takes_commands = False
+        self._write(b"".join(commands))
 
-    async def ask_all(self, commands: list[bytes]) -> list[Reply]:
-        """Ask in one write where the next hop allows it (RFC 2920)."""
-        if "PIPELINING" not in self.extensions:
-            return [await self.ask(line) for line in commands]
-        self._send(b"".join(commands), len(commands))
-        return [await self._reply() for _ in commands]
+    async def reply(self, to: bytes = b"") -> Reply:
+        while not self._replies:
+            await self._change()
+        reply = self._replies.popleft()
+        if reply.code < 400 and (reply.code != 354 if to == DATA else reply.code >= 300):
+            raise self.fail(f"it answered out of turn: {reply}")
+        return reply
+
+    async def ask(self, line: bytes) -> Reply:
+        self.send([line])
+        return await self.reply(line)
 
     async def send_message(self, pieces: Iterable[bytes]) -> Reply:
         """Send what follows a 354, a block at a time so that other sessions get their turn."""
@@ -98,7 +105,7 @@ class Hop(asyncio.Protocol):
             block = following
             await asyncio.sleep(0)
             while self._is_congested:
-                await self._wait()
+                await self._change()
         return await self.ask(block)
 
     def close(self) -> None:
@@ -118,33 +125,21 @@ class Hop(asyncio.Protocol):
             self._wake()
         return HopError(f"next hop {self.address}: {self.failure}")
 
-    def _send(self, data: bytes, replies: int) -> None:
-        self._replies_owed += replies
-        self._takes_commands = False
-        self._write(data)
-
-    async def _reply(self, wants_go_ahead: bool = False) -> Reply:
-        while not self._replies:
-            await self._wait()
-        reply = self._replies.popleft()
-        if reply.code < 400 and (reply.code != 354 if wants_go_ahead else not reply.is_positive):
-            raise self.fail(f"it answered out of turn: {reply}")
-        return reply
-
     def _write(self, data: bytes) -> None:
         if self.failure or self._transport.is_closing():
             raise self.fail("it hung up")
         self._transport.write(data)
 
-    async def _wait(self) -> None:
+    def _change(self) -> asyncio.Future[None]:
+        """Done when something has happened: a reply, room to write, or a failure."""
         if self.failure:
             raise self.fail(self.failure)
         self._waiter = self._loop.create_future()
         self._deadline.set(self.timeout)
-        await self._waiter
-        self._deadline.clear()
+        return self._waiter
 
     def _wake(self) -> None:
+        self._deadline.clear()
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 

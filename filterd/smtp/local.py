@@ -24,7 +24,7 @@ class LocalDelivery:
     async def extensions(self) -> dict[str, str]:
         return _EXTENSIONS
 
-    async def set_sender(self, sender: Path, forwarded: list[str]) -> Reply:
+    async def set_sender(self, sender: Path, forwarded: list[str], ahead: list[bytes]) -> Reply:
         is_known = sender.parameters.keys() <= _SENDER_PARAMETERS
         return Reply.of("250 2.1.0 Ok") if is_known else _UNKNOWN_PARAMETER
 

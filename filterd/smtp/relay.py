@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from filterd.config import Address
 from filterd.intake.deadline import Deadline
 from filterd.smtp.hop import Hop, HopError
-from filterd.smtp.wire import Path, Reply, command
+from filterd.smtp.wire import DATA, Path, Reply, command
 from filterd.verdict import Action
 
 # An idle connection occupies one of the next hop's processes, so it is not kept for long.
@@ -73,6 +73,7 @@ class Relay:
         self._has_guessed = False  # whether the client was offered extensions on trust
         self._forwarded: list[str] = []
         self._envelope: list[Path] = []  # the accepted sender, then the accepted recipients
+        self._sent_ahead: list[bytes] = []  # sent with MAIL, their replies not yet taken
 
     async def extensions(self) -> dict[str, str]:
         try:
@@ -86,24 +87,25 @@ class Relay:
         self._has_guessed = False
         return hop.extensions
 
-    async def set_sender(self, sender: Path, forwarded: list[str]) -> Reply:
+    async def set_sender(self, sender: Path, forwarded: list[str], ahead: list[bytes]) -> Reply:
+        """ahead are the commands that the client is expected to give next."""
         self._forwarded = forwarded
         if hop := self._pool.take():
             self._hop = hop
             try:
-                if (reply := await self._start(hop, sender)).is_positive:
+                if (reply := await self._start(hop, sender, ahead)).is_positive:
                     return self._note(sender, reply)
             except HopError:
                 pass
             # The refusal may be of this connection, for its age or its count of messages.
-        return self._note(sender, await self._start(await self._reconnect(), sender))
+        return self._note(sender, await self._start(await self._reconnect(), sender, ahead))
 
     async def add_recipient(self, recipient: Path) -> Reply:
         _, reply = await self._ask(command("RCPT", recipient.argument))
         return self._note(recipient, reply)
 
     async def send(self, pieces: Iterable[bytes], action: Action) -> Reply:
-        hop, reply = await self._ask(b"DATA\r\n")
+        hop, reply = await self._ask(DATA)
         if reply.code == 354:
             reply = await hop.send_message(pieces)
             if reply.is_positive:
@@ -131,22 +133,37 @@ class Relay:
         self._hop = await self._pool.connect()
         return self._hop
 
-    async def _start(self, hop: Hop, sender: Path) -> Reply:
+    async def _start(self, hop: Hop, sender: Path, ahead: list[bytes]) -> Reply:
         argument = sender.argument if "SIZE" in hop.extensions else sender.without("SIZE")
         forwarded = self._forwarded if "XFORWARD" in hop.extensions else []
         commands = [command("XFORWARD", attributes) for attributes in forwarded]
-        # As in Postfix, a refused XFORWARD does not stop the mail.
-        return (await hop.ask_all([*commands, command("MAIL", argument)]))[-1]
+        commands.append(command("MAIL", argument))
+        can_pipeline = "PIPELINING" in hop.extensions
+        self._sent_ahead = list(ahead) if can_pipeline else []
+        if can_pipeline:
+            hop.send(commands + ahead)
+        for line in commands:
+            reply = await (hop.reply() if can_pipeline else hop.ask(line))
+        return reply  # MAIL's: as in Postfix, a refused XFORWARD does not stop the mail
 
     async def _ask(self, line: bytes) -> tuple[Hop, Reply]:
-        """Continue the transaction, on a new connection if a slow client outlasted the old."""
-        hop = self._hop
-        if hop is None or hop.failure:
-            hop = await self._reconnect()
-            sender, *recipients = self._envelope
-            replies = [await self._start(hop, sender)]
-            for recipient in recipients:
-                replies.append(await hop.ask(command("RCPT", recipient.argument)))
-            if refusal := next((reply for reply in replies if not reply.is_positive), None):
-                raise hop.fail(f"it refused an address that it had accepted: {refusal}")
-        return hop, await hop.ask(line)
+        hop, ahead = self._hop, self._sent_ahead
+        # A slow client can outlast the connection. And a command that was sent ahead may since
+        # have been refused by filterd itself, so that the next hop has the wrong envelope.
+        if hop is None or hop.failure or (ahead and ahead[0] != line):
+            hop = await self._repeat_envelope()
+        if self._sent_ahead:
+            del self._sent_ahead[0]
+        else:
+            hop.send([line])
+        return hop, await hop.reply(line)
+
+    async def _repeat_envelope(self) -> Hop:
+        hop = await self._reconnect()
+        sender, *recipients = self._envelope
+        replies = [await self._start(hop, sender, [])]
+        for recipient in recipients:
+            replies.append(await hop.ask(command("RCPT", recipient.argument)))
+        if refusal := next((reply for reply in replies if not reply.is_positive), None):
+            raise hop.fail(f"it refused an address that it had accepted: {refusal}")
+        return hop

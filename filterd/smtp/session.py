@@ -17,7 +17,7 @@ from filterd.smtp.connection import Connection
 from filterd.smtp.filtering import Outlet, filter_message
 from filterd.smtp.hop import HOSTNAME, RELAY_BANNER, HopError
 from filterd.smtp.relay import PASSED_ON, Relay
-from filterd.smtp.wire import Path, Reply, is_one_line, parse_path
+from filterd.smtp.wire import Path, Reply, is_one_line, parse_path, rest_of_envelope
 
 _MOST_XFORWARDS = 20  # Postfix sends two
 _TOO_LARGE = Reply.of("552 5.3.4 Message too large")
@@ -84,13 +84,12 @@ class Session(Connection):
 
     async def smtp_XFORWARD(self, attributes: str | None) -> None:
         """https://www.postfix.org/XFORWARD_README.html"""
+        is_full = len(self._forwarded) >= _MOST_XFORWARDS
         if not self._offers_xforward:
             reply = "502 5.5.1 XFORWARD is not offered"
         elif self._sender is not None:
             reply = "503 5.5.1 A transaction is in progress"
-        elif (
-            not (attributes and is_one_line(attributes)) or len(self._forwarded) >= _MOST_XFORWARDS
-        ):
+        elif is_full or not attributes or not is_one_line(attributes):
             reply = "501 5.5.4 Syntax: XFORWARD attribute=value..."
         else:
             self._forwarded.append(attributes)
@@ -115,7 +114,8 @@ class Session(Connection):
             reply = _TOO_LARGE
         else:
             self._has_begun_mail = True
-            reply = await self._ask(self._outlet.set_sender(sender, self._forwarded))
+            ahead = rest_of_envelope(self._reader.pending)
+            reply = await self._ask(self._outlet.set_sender(sender, self._forwarded, ahead))
             if reply.is_positive:
                 self._sender = sender
             else:

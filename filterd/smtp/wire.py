@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+import msgspec
+
+DATA = b"DATA\r\n"
 END_OF_DATA = b"\r\n.\r\n"
 _SHORT_BLOCK = 4096  # such as the stamp: it shares a write with what follows
 
@@ -14,6 +16,7 @@ _PATH = re.compile(
     (?P<parameters>(?:\ .*)?)""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
+_REST_OF_ENVELOPE = re.compile(rb"(?:RCPT TO:[ -~]{1,1000}+\r\n){0,100}+(?:DATA\r\n)?", re.I)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 # A dot that opens a line (RFC 5321 section 4.5.2), or stands alone after a bare CR or LF, where
@@ -21,7 +24,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _RISKY_DOT = re.compile(rb"\.(?<=[\r\n]\.)(?:(?<=\r\n\.)|(?=[\r\n]))")
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, frozen=True):
     code: int
     lines: bytes  # as on the wire, with their codes, less the last CRLF
 
@@ -37,7 +40,7 @@ class Reply(NamedTuple):
         return _CONTROL.sub(" ", self.lines.decode(errors="replace").replace("\r\n", " "))
 
 
-class Path(NamedTuple):
+class Path(msgspec.Struct, frozen=True):
     """The argument of MAIL or RCPT (RFC 5321 section 4.1.2)."""
 
     address: str  # without its brackets, so "" for the null sender
@@ -66,6 +69,13 @@ def parse_path(keyword: str, argument: str | None) -> Path | None:
 def is_one_line(argument: str) -> bool:
     """Whether the next hop cannot read a second command into it."""
     return not _CONTROL.search(argument)
+
+
+def rest_of_envelope(unread: bytearray) -> list[bytes]:
+    """The plain RCPT and DATA commands that a client has pipelined after MAIL."""
+    found = _REST_OF_ENVELOPE.match(unread)
+    lines = bytes(found[0]).splitlines(keepends=True) if found else []
+    return [line[:4].upper() + line[4:] for line in lines]
 
 
 def command(verb: str, argument: str) -> bytes:

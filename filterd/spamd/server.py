@@ -12,6 +12,7 @@ from typing import cast
 
 import structlog
 
+from filterd.errors import describe
 from filterd.intake.admission import Admission, peer_is_in
 from filterd.intake.deadline import IdleLimit
 from filterd.intake.spool import BLOCK_BYTES, Spool
@@ -95,8 +96,7 @@ class _Connection(asyncio.StreamReaderProtocol):
             except ConnectionError:
                 raise
             except Exception as error:
-                # The error's text may quote the mail, so only its kind is logged.
-                log.error("spamd request failed", error=type(error).__name__)
+                log.error("spamd request failed", error=describe(error))
                 await self._refuse(RequestError("Internal error", Status.EX_SOFTWARE))
             else:
                 await self._send(reply, take_turns=spool.is_large)

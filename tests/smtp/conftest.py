@@ -15,7 +15,12 @@ def hop():
 
 
 @pytest.fixture
-def proxy(hop, tmp_path):
+def pipelines():
+    return False
+
+
+@pytest.fixture
+def proxy(hop, tmp_path, pipelines):
     """proxy(...) starts one with those settings, and its connect() gives a greeted client."""
     with contextlib.ExitStack() as stack:
 
@@ -28,7 +33,7 @@ def proxy(hop, tmp_path):
             stack.callback(server.close)
 
             def connect():
-                client = stack.enter_context(contextlib.closing(Client(server.port)))
+                client = stack.enter_context(contextlib.closing(Client(server.port, pipelines)))
                 if client.greeting.startswith(b"220"):
                     client.offers = client.ask(b"EHLO client.example")
                 return client

@@ -86,7 +86,8 @@ class FrontEnd:
 class Client:
     """An SMTP client that sends exactly the bytes that it is given."""
 
-    def __init__(self, port):
+    def __init__(self, port, pipelines=False):
+        self.pipelines = pipelines
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.stream = self.socket.makefile("rb")
@@ -105,10 +106,12 @@ class Client:
     def begin(self, *recipients):
         """The first reply that is not a go-ahead, or the 354."""
         rcpts = [b"RCPT TO:<%b>" % to for to in recipients or [b"bob@example.org"]]
-        for line in (b"MAIL FROM:<ann@example.com>", *rcpts):
-            if not (reply := self.ask(line)).startswith(b"250"):
-                return reply
-        return self.ask(b"DATA")
+        lines = [b"MAIL FROM:<ann@example.com>", *rcpts, b"DATA"]
+        replies = map(self.ask, lines)
+        if self.pipelines:
+            self.socket.sendall(b"\r\n".join(lines) + b"\r\n")
+            replies = [self.reply() for _ in lines]
+        return next(reply for reply in replies if not reply.startswith(b"250"))
 
     def finish(self, raw):
         return self.ask((b"\r\n" + raw).replace(b"\r\n.", b"\r\n..")[2:] + b".")

@@ -10,6 +10,11 @@ from tests.smtp.rig import mail, unstamped
 BEFORE_QUEUE = {"before_queue": True}
 
 
+@pytest.fixture(params=[False, True], ids=["in step", "pipelined"])
+def pipelines(request):
+    return request.param
+
+
 def test_reject_needs_before_queue(proxy, hop):
     server = proxy(BEFORE_QUEUE, scenario="reject")
     client = server.connect()

@@ -14,6 +14,11 @@ from tests.waiting import wait_until
 BEFORE_KEEPING = STAGES[:-1]
 
 
+@pytest.fixture(params=[False, True], ids=["in step", "pipelined"])
+def pipelines(request):
+    return request.param
+
+
 @pytest.mark.parametrize("stage", ["mail", "rcpt", "data", "end"])
 @pytest.mark.parametrize("refusal", [DEFER, b"554-5.7.1 Two\r\n554 5.7.1 lines \xff", b"421 Bye"])
 def test_a_refusal_is_passed_on_as_it_is(proxy, hop, stage, refusal):

@@ -27,7 +27,7 @@ def site(tmp_path_factory):
 
 
 def connect(port):
-    client = Client(port)
+    client = Client(port, pipelines=True)
     client.ask(b"EHLO client.example")
     return contextlib.closing(client)
 

@@ -40,7 +40,9 @@ def test_addresses_and_parameters_pass_unchanged(proxy, hop, sender, recipient):
     assert hop.messages[0].rcpts == [b"RCPT TO:" + recipient]
 
 
-def test_each_pipelined_recipient_gets_its_own_answer(proxy, hop):
+@pytest.mark.parametrize("extensions", [["PIPELINING"], []])
+def test_each_pipelined_recipient_gets_its_own_answer(proxy, hop, extensions):
+    hop.extensions = extensions
     hop.faults["rcpt"] = lambda line: {b"no": REFUSE, b"la": DEFER}.get(line[9:11])
     server = proxy()
     client = server.connect()
@@ -64,6 +66,23 @@ def test_a_pipelined_transaction_with_a_refused_sender_sends_nothing(proxy, hop)
     assert [client.reply()[:3] for _ in range(3)] == [b"550", b"503", b"503"]
     assert client.send(mail(), b"c@x").startswith(b"250")
     assert [message.recipients for message in hop.messages] == [["c@x"]]
+
+
+def test_a_pipelined_recipient_that_filterd_refuses_gets_no_copy(proxy, hop):
+    client = proxy(limits={"recipients": 1}).connect()
+    client.socket.sendall(b"MAIL FROM:<a@x>\r\nrcpt TO:<b@x>\r\nRCPT TO:<c@x>\r\nDATA\r\n")
+    assert [client.reply()[:3] for _ in range(4)] == [b"250", b"250", b"452", b"354"]
+    assert client.finish(mail()) == b"250 2.0.0 Kept as 1"
+    assert hop.messages[0].recipients == ["b@x"]
+
+
+def test_a_transaction_goes_on_after_a_pipelined_data_was_refused(proxy, hop):
+    hop.faults["rcpt"] = lambda line: REFUSE if b"no@" in line else None
+    client = proxy().connect()
+    client.socket.sendall(b"MAIL FROM:<a@x>\r\nRCPT TO:<no@x>\r\nDATA\r\nRCPT TO:<b@x>\r\nDATA\r\n")
+    assert [client.reply()[:3] for _ in range(5)] == [b"250", b"550", b"503", b"250", b"354"]
+    assert client.finish(mail()) == b"250 2.0.0 Kept as 1"
+    assert hop.messages[0].recipients == ["b@x"]
 
 
 def test_xforward_goes_with_its_own_message_only(proxy, hop):

@@ -12,6 +12,7 @@ import pytest
 
 from filterd.mail.message import read_message
 from filterd.mail.stamp import stamped_action
+from filterd.maildir.names import _USUAL_ROLES, _folded
 from tests.needs import ROOT, need_program
 from tests.servers.daemon import Daemon, sample, send
 from tests.servers.dovecot import Dovecot
@@ -155,7 +156,7 @@ def test_imapsieve_reports_moves_in_an_mdbox_store_but_not_deletions(daemon, mdb
     raw = sample("newsletter.eml")
     mdbox.deliver("ann@example.org", raw)
     imap = mdbox.imap("ann@example.org")
-    for folder in ("Trash", "&MLQw33ux-", "Archive"):  # the second is Japanese for Trash
+    for folder in ("Trash.old", "&MLQw33ux-", "Archive"):  # the second is Japanese for Trash
         imap.create(folder)
 
     def move(source, target, verb="MOVE"):
@@ -163,7 +164,7 @@ def test_imapsieve_reports_moves_in_an_mdbox_store_but_not_deletions(daemon, mdb
         assert imap.uid(verb, "1:*", target)[0] == "OK"
 
     move("INBOX", "Junk")
-    move("Junk", "Trash", "COPY")
+    move("Junk", "Trash.old", "COPY")
     move("Junk", "&MLQw33ux-", "COPY")
     move("Junk", "Archive")
     move("Archive", "INBOX")
@@ -173,3 +174,9 @@ def test_imapsieve_reports_moves_in_an_mdbox_store_but_not_deletions(daemon, mdb
         (event["id"], event["label"], event["mailbox"]) for event in daemon.events("label")
     ] == [(read_message(raw).id, label, "ann@example.org") for label in ("spam", "ham")]
     assert "Error" not in mdbox.log
+
+
+def test_imapsieve_knows_every_name_for_trash_that_the_watcher_does():
+    script = (ROOT / "conf/dovecot/imapsieve-ham.sieve").read_text()
+    known = {name for name, role in _USUAL_ROLES.items() if role == "trash"}
+    assert known - set(map(_folded, re.findall(r'"([^"]*)"', script))) == set()
