@@ -62,7 +62,7 @@ class Copy(NamedTuple):
     place: str  # the rest of its path, such as "cur/:2,S"
     marks: Marks
     digest: bytes | None = None  # of the content, if that was ever read
-    came_ns: int = 0  # 0 if it was there from the start, or filterd put it there
+    came_ns: int = 0  # 0 if it was there from the start
     gone_ns: int | None = None
 
 
@@ -203,9 +203,9 @@ class MailboxNotes:
     def named(self, base: str) -> list[Copy]:
         return self._copies("WHERE mailbox = ? AND base = ?", os.fsencode(base))
 
-    def starting_with(self, prefix: str) -> list[Copy]:
-        low = os.fsencode(prefix)
-        return self._copies("WHERE mailbox = ? AND base BETWEEN ? AND ?", low, low + b"\xff")
+    def between(self, low: str, high: str) -> list[Copy]:
+        bounds = map(os.fsencode, (low, high))
+        return self._copies("WHERE mailbox = ? AND base BETWEEN ? AND ?", *bounds)
 
     def with_digest(self, digest: bytes) -> list[Copy]:
         return self._copies("INDEXED BY copies_by_digest WHERE mailbox = ? AND digest = ?", digest)

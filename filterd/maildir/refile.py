@@ -28,8 +28,9 @@ def stem_of(base: str) -> str:
     return base.partition(",")[0].partition(_MARKER)[0]
 
 
-def replacement_prefix(base: str) -> str:
-    return stem_of(base) + _MARKER
+def related_bases(base: str) -> tuple[str, str]:
+    """The range in which a file's original and replacements sort."""
+    return stem_of(base), f"{stem_of(base)}{_MARKER}~"
 
 
 def move(mailbox: Directory, file: str, folder: str) -> None:
@@ -45,7 +46,7 @@ def replace(
     """Put `stamped` in a folder, with the flags and received date of the file that it replaces."""
     part, _, name = file.partition("/")
     base = split_file_name(name)[0]
-    draft = replacement_prefix(base)
+    draft = stem_of(base) + _MARKER
     create_folder(mailbox, folder)
     with (
         mailbox.child(part) as source,

@@ -15,7 +15,6 @@ from filterd.maildir.directory import Directory
 from filterd.maildir.meaning import side_of
 from filterd.maildir.names import Role
 from filterd.maildir.notes import Copy, MailboxNotes
-from filterd.maildir.refile import is_replacement, stem_of
 
 # A second change within one tick of the file system's clock would leave the same time.
 _COARSEST_CLOCK_NS = 10**9
@@ -44,12 +43,7 @@ class Survey:
         """The changes, in the order in which they happened as far as the files tell."""
         for folder in self._noted_folders.keys() - present:
             self._add_gone(folder, self._places(folder))
-        changes = [change for _, change in sorted(self._changes, key=lambda each: each[0])]
-        # A replacement must be noted before an original that a crash left beside it.
-        originals = {stem_of(change.base) for change in changes if not is_replacement(change.base)}
-        return sorted(
-            changes, key=lambda c: not is_replacement(c.base) or stem_of(c.base) not in originals
-        )
+        return [change for _, change in sorted(self._changes, key=lambda each: each[0])]
 
     def _carried_over(self, folder: str, inode: str) -> set[str]:
         """The files that came with a renamed folder. That says nothing of them."""

@@ -15,9 +15,9 @@ import structlog
 
 from filterd import config
 from filterd.mail.stamp import stamped_action
-from filterd.maildir import arrivals, folders, meaning, names, refile
+from filterd.maildir import arrivals, doubles, folders, meaning, names, refile
 from filterd.maildir.arrivals import Stored
-from filterd.maildir.changes import Change, place_of
+from filterd.maildir.changes import Change, file_at, place_of
 from filterd.maildir.content import NotMailError, complaint, read_stored
 from filterd.maildir.directory import Directory
 from filterd.maildir.folders import Label, Marks
@@ -120,7 +120,7 @@ class Visit:
 
     def _came(self, change: Change, copy: Copy, named: list[Copy]) -> None:
         stored = self._read(change.folder, change.file)
-        if self._mend_interrupted_filing(change, copy.marks, stored.raw):
+        if not self._service.config.shadow and self._remove_double(copy, stored):
             return
         copy = copy._replace(digest=_digest(stored.raw))
         # Files that are put there by hand may share a name and nothing else.
@@ -181,25 +181,22 @@ class Visit:
         self._notes.save([copy._replace(digest=REPLACED, gone_ns=change.time_ns)])
         base = names.split_file_name(filed.file[4:])[0]
         place = place_of(filed.file, base)
-        return Copy(filed.folder, base, place, copy.marks, _digest(filed.raw))
+        return Copy(filed.folder, base, place, copy.marks, _digest(filed.raw), change.time_ns)
 
-    def _mend_interrupted_filing(self, change: Change, marks: Marks, raw: bytes) -> bool:
-        """If an original lies beside its replacement, keep one. Returns whether that was not it."""
-        if refile.is_replacement(change.base) or self._service.config.shadow:
-            return False
-        for twin in self._notes.starting_with(refile.replacement_prefix(change.base)):
-            if twin.gone_ns or twin.came_ns < change.time_ns:  # that filing was completed
+    def _remove_double(self, copy: Copy, stored: Stored) -> bool:
+        """Keep one of two files that filing has left. Returns whether this one went."""
+        read = self._service.read
+        for other in self._notes.between(*refile.related_bases(copy.base)):
+            if not (spare := doubles.spare_of(copy, other, self._role)):
                 continue
-            with self._root.child(twin.folder) as top:
-                file, read = folders.list_files(top).get(twin.base), self._service.read
-                if not file or read(self._read(twin.folder, file).raw).id != read(raw).id:
-                    continue
-                is_as_filed = twin.folder == names.INBOX or self._role(twin.folder) == "junk"
-                if is_as_filed and not twin.marks & ~marks:
-                    refile.remove(top, file)
-                    self._notes.save([twin._replace(digest=REPLACED, gone_ns=time.time_ns())])
-                elif change.folder == names.INBOX:  # the user has taken to the replacement
-                    return refile.remove(self._root, change.file)
+            twin = self._read(other.folder, file_at(other.place, other.base))
+            has_same_date = twin.status.st_mtime_ns == stored.status.st_mtime_ns
+            if has_same_date and read(twin.raw).id == read(stored.raw).id:
+                with self._root.child(spare.folder) as top:
+                    refile.remove(top, file_at(spare.place, spare.base))
+                self._notes.save([spare._replace(digest=REPLACED, gone_ns=time.time_ns())])
+                if spare is copy:
+                    return True
         return False
 
     def _learn(self, raw: bytes, acts: list[Act], before: Marks, after: Marks) -> None:

@@ -16,7 +16,7 @@ from filterd import config, metrics
 from filterd.errors import StoreError
 from filterd.mail.stamp import stamp
 from filterd.maildir import events, mailbox, refile, watcher
-from filterd.maildir.delivery import create_maildir
+from filterd.maildir.delivery import create_folder, create_maildir
 from filterd.maildir.directory import Directory
 from tests.maildir.rig import Watcher, contents, drop, mail, message_files
 from tests.needs import need_root
@@ -245,6 +245,29 @@ def test_a_file_renamed_while_it_is_filed(root, running, monkeypatch, target, le
     assert [(file.parent, file.name[-4:]) for file in message_files(root)] == [
         (root / left, ":2,F")
     ]
+
+
+@pytest.mark.parametrize(
+    ("original_to", "replacement_to", "left"),
+    [
+        (".Archive", None, [".Archive"]),
+        (".Archive", ".Archive", [".Archive"]),
+        (".Trash", None, [".Trash", "Maildir"]),
+    ],
+)
+def test_a_move_that_overtook_filing(root, running, original_to, replacement_to, left):
+    with Directory.open_root(root) as opened:
+        create_folder(opened, original_to)
+    link = root / original_to / "tmp" / "link"  # the first step of Dovecot's MOVE
+    original = drop(root, mail("ham"))
+    link.hardlink_to(original)
+    wait_until(lambda: running.service.records)
+    link.rename(root / original_to / "new" / original.name)
+    if replacement_to:
+        (replacement,) = root.glob("new/*")
+        replacement.rename(root / replacement_to / "new" / replacement.name)
+    assert running.corrections == []
+    assert [file.parent.parent.name for file in message_files(root)] == left
 
 
 def test_a_full_disk_only_delays(root, running, monkeypatch):

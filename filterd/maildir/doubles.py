@@ -1,0 +1,41 @@
+"""Choosing which file to remove when filing has left two of one delivery.
+
+That takes a crash between refile's two steps, or a client that moves the original just then.
+Rules only: the caller makes sure that both files are there and hold the same message.
+"""
+
+from collections.abc import Callable
+
+from filterd.maildir.folders import Marks
+from filterd.maildir.names import INBOX, Role
+from filterd.maildir.notes import Copy
+from filterd.maildir.refile import is_replacement, stem_of
+
+# An original that turns up later than this was restored from a backup, on purpose.
+_LONGEST_RACE_NS = 60 * 10**9
+
+
+def spare_of(new: Copy, other: Copy, role: Callable[[str], Role]) -> Copy | None:
+    """The one of the two that the user has done less with, or None to keep both."""
+
+    def was_moved(copy: Copy) -> bool:
+        is_as_filed = is_replacement(copy.base) and role(copy.folder) == "junk"
+        return not (copy.folder == INBOX or is_as_filed)
+
+    def worth(copy: Copy) -> tuple[bool, int, bool]:
+        return was_moved(copy), copy.marks.bit_count(), is_replacement(copy.base)
+
+    if (
+        other.gone_ns
+        or other.came_ns < new.came_ns - _LONGEST_RACE_NS
+        or other.base == new.base
+        or stem_of(other.base) != stem_of(new.base)
+        or not (is_replacement(new.base) or is_replacement(other.base))
+    ):
+        return None
+    # The user may have seen both and thrown one away, so that one does not count as kept.
+    for copy in (new, other):
+        if copy.marks & Marks.DELETED or role(copy.folder) not in ("kept", "junk"):
+            return None
+    spare = min(new, other, key=worth)
+    return spare if new.folder == other.folder or not was_moved(spare) else None
