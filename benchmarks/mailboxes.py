@@ -119,11 +119,12 @@ def flood(stream):
             learner.learn(label)
             if not seconds_apart:
                 unguarded.learn(label._replace(mailbox=""))
-        live, rebuilt = rates(learner), rates(fit(history + labels))
+        refitted = fit(history + labels)
+        live, rebuilt = rates(learner), rates(refitted)
         rise = max(rate - start for rate, start in zip(live + rebuilt, before * 2, strict=True))
         pairs = ["{:.2f} / {:.2f}".format(*pair) for pair in (before, live, rebuilt)]
         control = "-" if seconds_apart else f"{rates(unguarded)[0]:.0f}"
-        spam_missed = f"{missed(untouched)} to {missed(learner)}"
+        spam_missed = ", ".join(map(missed, (untouched, learner, refitted)))
         yield rise < 0.1, (kind, len(others), *pairs, control, spam_missed)
 
 

@@ -5,6 +5,7 @@ teaches the shared model too while the mailbox is trusted.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -21,6 +22,10 @@ from filterd.learners.vector import Vector
 from filterd.mail.message import Message
 
 Arrays = dict[str, NDArray[Any]]
+
+# A rebuild teaches so many lessons late. Those that trust takes back meanwhile are then never
+# taught, whereas forgetting leaves traces.
+REBUILD_LAG = 1000
 
 # Some bulk senders put a new token in the address of each issue: after a "+", or as all of it.
 _ADDRESS_TOKEN = re.compile(r"(?<=<)[^@<>]{25,200}(?=@)|\+[^@<>+]{0,200}(?=@)")
@@ -86,6 +91,8 @@ class Learner:
         # filing good mail as spam would at least erase the operator's ham. Its class and kind wait
         # here, by key, for that successor.
         self._overruled: dict[str, tuple[bool, Kind]] = {}
+        self._waiting: deque[tuple[Lesson, tuple[bool, Kind] | None]] = deque()  # with overruled
+        self._lag = 0
 
     @classmethod
     def fit(cls, teachings: Iterable[Teaching], count: int) -> Self:
@@ -105,8 +112,11 @@ class Learner:
 
         learner = cls(StreamLearner.fit(bulk(), count))
         learner._overruled.update(overruled)
+        learner._lag = REBUILD_LAG
         for teaching in chain(first_other, remaining):
             learner.learn(teaching)
+        learner._lag = 0
+        learner._teach_waiting()
         learner._overruled.clear()
         return learner
 
@@ -119,19 +129,36 @@ class Learner:
             return
         overruled = None if lesson.kind == "unreported" else self._overruled.pop(lesson.key, None)
         if not teaching.mailbox or self._admit(teaching):
+            self._waiting.append((lesson, overruled))
+            self._teach_waiting(leave=self._lag)
+
+    def _teach_waiting(self, leave: int = 0) -> None:
+        while len(self._waiting) > leave:
+            lesson, overruled = self._waiting.popleft()
             if overruled:
                 self._shared.forget(Lesson(lesson.key, lesson.vector, *overruled))
             self._shared.learn(lesson)
 
     def _admit(self, teaching: Teaching) -> bool:
-        self._referee = self._referee or Referee(self._shared.scorer().to_arrays(), teaching.time)
+        self._referee = self._referee or self._new_referee(teaching.time)
         log_odds = self._referee.log_odds(teaching.lesson.vector)
         ruling = self._trust.rule_on(teaching.mailbox, teaching.lesson, log_odds, teaching.time)
         if self._referee.is_stale(teaching.time) and not ruling.is_doubted:
-            self._referee = Referee(self._shared.scorer().to_arrays(), teaching.time)
+            self._referee = self._new_referee(teaching.time)
         for lesson in ruling.taken_back:
-            self._shared.forget(lesson)
+            self._take_back(lesson)
         return ruling.teaches
+
+    def _new_referee(self, time: float) -> Referee:
+        self._teach_waiting()
+        return Referee(self._shared.scorer().to_arrays(), time)
+
+    def _take_back(self, lesson: Lesson) -> None:
+        for place, (waiting, _) in enumerate(self._waiting):
+            if (waiting.key, waiting.kind) == (lesson.key, lesson.kind):
+                del self._waiting[place]
+                return
+        self._shared.forget(lesson)
 
     def forget(self, teaching: Teaching) -> None:
         """Take back what was the message's label. If it is overruled, it stays with its own

@@ -118,7 +118,7 @@ def test_filing_a_thousand_good_messages_as_spam_harms_no_other_user(site, enron
     def false_positive_percent():
         return 100 * np.mean(np.array(site.actions(others, "bob")) != "pass")
 
-    before, examples = false_positive_percent(), site.examples()
+    before, examples, untouched = false_positive_percent(), site.examples(), site.model().shared
     site.label(filed, True, "ann")
     for step in (site.trainer.catch_up, site.rebuild):
         step()
@@ -126,6 +126,7 @@ def test_filing_a_thousand_good_messages_as_spam_harms_no_other_user(site, enron
         assert site.examples()[0] == examples[0]
         assert site.model().withheld == {"ann": len({message.id for message in filed})}
         assert site.actions(filed[-20:], "ann") == ["quarantine"] * 20
+    np.testing.assert_equal(site.model().shared.to_arrays(), untouched.to_arrays())
     site.label(spam[-1:], True, "bob")
     assert site.examples()[0] == examples[0] + 1
 
