@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     is_spam: bool  # the corpus's label, even where the learner was told a wrong one
     log_odds: float
     action: Action
+    is_ready: bool  # a model that is not ready ranks mail but flags none
 
 
 def replay(
@@ -54,7 +55,7 @@ def replay(
         message = read_message(raw, config.trusted_hop, config.subject_prefix)
         verdict, evidence = judge(message, learner.model(), policy, can_reject=True)
         assert evidence
-        yield Outcome(is_spam, verdict.log_odds, verdict.action)
+        yield Outcome(is_spam, verdict.log_odds, verdict.action, verdict.exemption != "not-ready")
 
         sample = Lesson(
             f"{position}", evidence.vector, verdict.is_flagged, "unreported", evidence.margin

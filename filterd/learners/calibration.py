@@ -11,26 +11,33 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.learners.vector import Arrays
+
 CAPACITY = 32_768
 
-# If mistakes go unreported, the sample looks flawless and the slope would grow without end.
-MIN_SLOPE, MAX_SLOPE = 2.0, 14.0
+MIN_SLOPE, MAX_SLOPE = 4.0, 16.0
+# If mistakes go unreported, mail that nobody labelled looks flawless. It supports no more than this.
+UNLABELLED_SLOPE = 7.0
 # If only missed spam is reported, the threshold would creep into the ham.
 MIN_THRESHOLD = -0.4
 # Imagined messages, as (margin, ham, spam), which decide the fit until real ones outweigh them.
 IMAGINED = ((-1.0, 4.0, 0.1), (0.0, 1.0, 1.0), (1.0, 0.1, 4.0))
-LOPSIDED = 1.0
+RECENCY = 1
 YOUTH = 5.0
+MAX_NOISE = 0.1
 
 _BINS_PER_UNIT, _REACH = 32, 2
 _GRID = np.linspace(-_REACH, _REACH, 2 * _REACH * _BINS_PER_UNIT + 1)
 _DESIGN = np.stack([_GRID, np.ones_like(_GRID)])
-_NEWTON_STEPS = 25
+_MAX_STEPS, _MAX_CHANGE = 25, 3
+
+Counts = NDArray[np.float64]  # of messages, at each margin of the grid
 
 
 class Calibration(NamedTuple):
     slope: float
     threshold: float  # the margin at which spam and ham are equally likely
+    noise: float  # the share of labels that are wrong
 
     def log_odds(self, margin: float) -> float:
         return self.slope * (margin - self.threshold)
@@ -38,15 +45,33 @@ class Calibration(NamedTuple):
     def margin_at(self, log_odds: float) -> float:
         return self.threshold + log_odds / self.slope
 
+    def with_caution(self, labels_of_rarer_class: int) -> "Calibration":
+        """A young model errs toward passing mail."""
+        return self._replace(threshold=self.margin_at(YOUTH / (labels_of_rarer_class + 20)))
+
+    def trust_in_label(self, margin: float, is_spam: bool) -> float:
+        """The chance that a label is right. It is 1 where no wrong labels have been seen."""
+        if not self.noise:
+            return 1.0
+        agreement = (1 + math.tanh(self.log_odds(margin) / (2 if is_spam else -2))) / 2
+        return agreement / (agreement + self.noise * (1 - agreement))
+
+
+class Summary(NamedTuple):
+    calibration: Calibration
+    ham_margins: NDArray[np.float32]  # ascending
+
 
 class Sample:
     """The margins and believed labels of the latest messages."""
 
-    def __init__(self, arrays: Any = None) -> None:
+    def __init__(self, arrays: Arrays | None = None) -> None:
         self._keys: NDArray[np.int64] = np.zeros(CAPACITY, np.int64)
         self._margins: NDArray[np.float32] = np.zeros(CAPACITY, np.float32)
         self._is_spam: NDArray[np.bool_] = np.zeros(CAPACITY, np.bool_)
+        self._is_labelled: NDArray[np.bool_] = np.zeros(CAPACITY, np.bool_)
         self._size = 0
+        self._summary: Summary | None = None
         if arrays:
             self._size = len(arrays["keys"])
             for name, array in self.to_arrays().items():
@@ -59,60 +84,93 @@ class Sample:
             "keys": self._keys[held],
             "margins": self._margins[held],
             "is_spam": self._is_spam[held],
+            "is_labelled": self._is_labelled[held],
         }
 
-    def add(self, key: int, margin: float, is_spam: bool) -> None:
+    def add(self, key: int, margin: float, is_spam: bool, is_labelled: bool) -> None:
         """A message counts once, with the margin that it got first."""
         if key in self._places:
             return
         if self._size == CAPACITY:
-            self._size = CAPACITY * 3 // 4
-            for array in (self._keys, self._margins, self._is_spam):
+            self._size, self._summary = CAPACITY * 3 // 4, None
+            for array in (self._keys, self._margins, self._is_spam, self._is_labelled):
                 array[: self._size] = array[-self._size :]
             self._places = {key: n for n, key in enumerate(self._keys[: self._size].tolist())}
         place = self._places[key] = self._size
         self._keys[place], self._margins[place], self._is_spam[place] = key, margin, is_spam
+        self._is_labelled[place] = is_labelled
         self._size += 1
+        if self._fitted_size() == self._size:
+            self._summary = None
 
-    def relabel(self, key: int, is_spam: bool | None) -> None:
-        """With None, the label is taken back and the margin's own verdict stands."""
-        if (place := self._places.get(key)) is not None:
-            self._is_spam[place] = self._margins[place] > 0 if is_spam is None else is_spam
+    def relabel(self, key: int, is_spam: bool | None) -> bool:
+        """Whether that changed anything. With None, the margin's own verdict stands again."""
+        if (place := self._places.get(key)) is None:
+            return False
+        label = self._margins[place] > 0 if is_spam is None else is_spam
+        if label == self._is_spam[place]:
+            return False
+        self._is_spam[place], self._summary = label, None
+        return True
 
-    def ham_margins(self) -> NDArray[np.float32]:
-        return self._margins[: self._size][~self._is_spam[: self._size]]
+    def _fitted_size(self) -> int:
+        """Rounded down, so that the fit is redone only when the sample has grown by a few %."""
+        return self._size - self._size % (1 << max(3, self._size.bit_length() - 6))
 
-    def calibration(self, labels_of_rarer_class: int) -> Calibration:
-        margins, is_spam = self._margins[: self._size], self._is_spam[: self._size]
-        # Later margins come from a model more like today's.
-        recency = np.arange(1, self._size + 1) / max(1, self._size)
-        bins = _bin(margins) + len(_GRID) * is_spam
-        ham, spam = np.bincount(bins, recency, 2 * len(_GRID)).reshape(2, -1).astype(np.float64)
-        # A model that was shown mostly spam must not conclude that mail is mostly spam.
-        spam *= min(1, LOPSIDED * (ham.sum() + 1) / (spam.sum() + 1))
-        for margin, imagined_ham, imagined_spam in IMAGINED:
-            ham[_bin(margin)] += imagined_ham
-            spam[_bin(margin)] += imagined_spam
-        slope, intercept = _logistic_fit(ham, spam)
-        threshold = max(-intercept / max(slope, MIN_SLOPE), MIN_THRESHOLD)
-        slope = min(max(slope, MIN_SLOPE), MAX_SLOPE)
-        return Calibration(slope, threshold + YOUTH / (labels_of_rarer_class + 20) / slope)
+    def summary(self) -> Summary:
+        if self._summary is None:
+            used = slice(self._fitted_size())
+            margins, is_spam = self._margins[used], self._is_spam[used]
+            labelled_share = float(self._is_labelled[used].sum() / max(1, len(margins)))
+            calibration = calibrate(margins, is_spam, labelled_share)
+            self._summary = Summary(calibration, np.sort(margins[~is_spam]))
+        return self._summary
+
+
+def calibrate(
+    margins: NDArray[np.float32], is_spam: NDArray[np.bool_], labelled_share: float = 1
+) -> Calibration:
+    """A logistic fit to margins that are given oldest first."""
+    # Later margins come from a model more like today's.
+    recency = np.linspace(0, 1, len(margins) + 1)[1:] ** RECENCY
+    bins = _bin(margins) + len(_GRID) * is_spam
+    ham, spam = np.bincount(bins, recency, 2 * len(_GRID)).reshape(2, -1).astype(np.float64)
+    noise = _label_noise(ham, spam)
+    # A model that was shown mostly spam must not conclude that mail is mostly spam.
+    lopsidedness = max(0, math.log((spam.sum() + 1) / (ham.sum() + 1)))
+    for margin, imagined_ham, imagined_spam in IMAGINED:
+        ham[_bin(margin)] += imagined_ham
+        spam[_bin(margin)] += imagined_spam
+    slope, intercept = _logistic_fit(ham, spam, noise)
+    threshold = max((lopsidedness - intercept) / max(slope, MIN_SLOPE), MIN_THRESHOLD)
+    steepest = UNLABELLED_SLOPE + labelled_share * (MAX_SLOPE - UNLABELLED_SLOPE)
+    return Calibration(min(max(slope, MIN_SLOPE), steepest), threshold, noise)
 
 
 def _bin(margins: Any) -> Any:
     return ((np.clip(margins, -_REACH, _REACH) + _REACH) * _BINS_PER_UNIT + 0.5).astype(np.intp)
 
 
-def _logistic_fit(ham: NDArray[np.float64], spam: NDArray[np.float64]) -> tuple[float, float]:
-    """The slope and intercept of most likelihood, by Newton's method from zero."""
+def _label_noise(ham: Counts, spam: Counts) -> float:
+    """The share of wrong labels, as seen where the model is all but never wrong itself."""
+    low, high = _GRID < -1.25, _GRID > 1
+    contrary, agreeing = spam[low].sum() + ham[high].sum(), ham[low].sum() + spam[high].sum()
+    return float(min(max(0, contrary - 1) / (agreeing + contrary + 20), MAX_NOISE))
+
+
+def _logistic_fit(ham: Counts, spam: Counts, noise: float) -> tuple[float, float]:
+    """The likeliest slope and intercept if that share of labels is flipped, by Fisher scoring."""
     line, total = np.zeros(2), ham + spam
-    for _ in range(_NEWTON_STEPS):
-        chance = 0.5 + 0.5 * np.tanh(line @ _DESIGN / 2)
-        (a, b), (_, d) = ((_DESIGN * (total * chance * (1 - chance))) @ _DESIGN.T).tolist()
-        g, h = (_DESIGN @ (spam - total * chance)).tolist()
+    for _ in range(_MAX_STEPS):
+        true = 0.5 + 0.5 * np.tanh(np.clip(line @ _DESIGN / 2, -15, 15))
+        labelled = noise + (1 - 2 * noise) * true
+        rise = (1 - 2 * noise) * true * (1 - true)
+        weight = rise / (labelled * (1 - labelled))
+        (a, b), (_, d) = ((_DESIGN * (total * weight * rise)) @ _DESIGN.T).tolist()
+        g, h = (_DESIGN @ (weight * (spam - total * labelled))).tolist()
         change = np.array([d * g - b * h, a * h - b * g]) / (a * d - b * b)
-        line += change
-        if abs(change[0]) + abs(change[1]) < 0.01:
+        line += np.clip(change, -_MAX_CHANGE, _MAX_CHANGE)
+        if abs(change[0]) + abs(change[1]) < 0.01 or line[0] > 2 * MAX_SLOPE:
             break
     return float(line[0]), float(line[1])
 

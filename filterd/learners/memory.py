@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from filterd.learners.scorer import Arrays
-from filterd.learners.vector import Vector
+from filterd.learners.vector import Arrays, Vector
 
 CAPACITY = 500
 MAX_FEATURES = 2_000_000  # 16 MB, however long the messages are
@@ -18,6 +17,7 @@ _GOLDEN_RATIO = 0.6180339887498949
 class Example:
     key: int
     vector: Vector
+    trust: float = 1  # how many times its features were counted
     moved: float = 0  # how far all the steps on it have moved its margin
 
 
@@ -51,6 +51,7 @@ class Memory:
         vectors = [example.vector for example in self._examples]
         return {
             "keys": np.array([example.key for example in self._examples], np.int64),
+            "trust": np.array([example.trust for example in self._examples], np.float64),
             "moved": np.array([example.moved for example in self._examples], np.float64),
             "ends": np.cumsum([len(vector.indices) for vector in vectors], dtype=np.int64),
             "indices": np.concatenate([np.empty(0, np.int32), *(v.indices for v in vectors)]),
@@ -60,8 +61,9 @@ class Memory:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         memory, start = cls(), 0
-        for key, moved, end in zip(arrays["keys"], arrays["moved"], arrays["ends"], strict=True):
+        columns = (arrays[name].tolist() for name in ("keys", "trust", "moved", "ends"))
+        for key, trust, moved, end in zip(*columns, strict=True):
             vector = Vector(arrays["indices"][start:end].copy(), arrays["values"][start:end].copy())
-            memory.add(Example(int(key), vector, float(moved)))
+            memory.add(Example(key, vector, trust, moved))
             start = end
         return memory

@@ -1,7 +1,6 @@
 """The read-only model that scores mail. It works on its arrays in place and never changes them."""
 
 import math
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +8,14 @@ from numpy.typing import NDArray
 
 from filterd.learners.calibration import Calibration, tolerated_false_positives
 from filterd.learners.pins import Pins
-from filterd.learners.vector import Vector
+from filterd.learners.vector import Arrays, Vector
 
 MIN_EXAMPLES = 10
 
 # A pin moves a message this far and no further, so that a wrong correction does little harm: the
-# message itself into quarantine or well clear of tag, and its near-duplicates just across the line.
-PINNED_LOG_ODDS, NEAR_PINNED_LOG_ODDS = 3.0, 0.2
-
-Arrays = Mapping[str, NDArray[Any]]
+# message itself into quarantine or clear of tag, and just across the line if the label is doubtful or
+# the message only a near-duplicate.
+PINNED_SPAM, PINNED_HAM, PINNED_NEAR = 2.5, -1.0, 0.2  # log-odds
 
 
 class Scorer:
@@ -43,10 +41,11 @@ class Scorer:
         margin = float(self._weights.take(vector.indices).dot(vector.values))
         if (pin := self._pins.find(vector)) is None:
             return margin
-        held = PINNED_LOG_ODDS if pin.is_exact else NEAR_PINNED_LOG_ODDS
+        margin_at = self._calibration.margin_at
+        is_firm = pin.is_exact and self._calibration.trust_in_label(margin, pin.is_spam) > 0.5
         if pin.is_spam:
-            return max(margin, self._calibration.margin_at(held))
-        return min(margin, self._calibration.margin_at(-held))
+            return max(margin, margin_at(PINNED_SPAM if is_firm else PINNED_NEAR))
+        return min(margin, margin_at(PINNED_HAM if is_firm else -PINNED_NEAR))
 
     def contributions(self, vector: Vector) -> NDArray[np.float32]:
         """Each feature's share of the margin, before any correction holds it."""

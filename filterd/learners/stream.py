@@ -16,24 +16,27 @@ from filterd.learners.calibration import CAPACITY, Sample
 from filterd.learners.memory import Example, Memory
 from filterd.learners.pa_amu import HAM_MARGIN, SPAM_MARGIN
 from filterd.learners.pins import Pins
-from filterd.learners.scorer import MIN_EXAMPLES, Arrays, Scorer
-from filterd.learners.vector import Vector
+from filterd.learners.scorer import MIN_EXAMPLES, Scorer
+from filterd.learners.vector import Arrays, Vector
 from filterd.learners.weights import Weights
 
 Kind = Literal["bulk", "correction", "implied", "unreported"]
 
 REPLAYS = 4  # updates in a round, after the one on the new message
-FIRST_STEP = 0.6  # how far one label can move its own margin; it may be wrong
-REPLAY_STEP = 1.0
-DOUBT = 0.0
+MAX_STEP = 1.0  # how far one update can move its example's margin
+MIN_TRUST = 0.15  # the share of a step that even the most doubtful label gets
+MATURE = 100  # labels of each class; a younger model is in no position to doubt one
 ROUNDS_PER_FIT = 10_000  # a larger fit spreads so many rounds over its lessons
 
-# Mail that nobody corrected teaches gently, only where the verdict was clear, and only for as long
-# as labels show that somebody is looking.
-UNREPORTED_STEP = 0.2
-UNREPORTED_CLEARANCE = 0.5  # of the class's margin
-UNREPORTED_PER_LABEL = 200
-MAX_UNREPORTED_CREDIT = 1000
+# Mail that nobody corrected teaches gently, and only where the verdict was clear.
+UNREPORTED_STEP, UNREPORTED_REPLAYS = 0.2, 2
+CLEAR_HAM, CLEAR_SPAM = 0.5, 0.8  # margins; a false positive is the worse mistake to learn
+
+# It teaches only while users are seen to report mistakes, or the model would learn its own. Each
+# reported mistake among the drawn mail earns a credit; verdicts left standing use credit up, close
+# calls fastest, since about one in four of those is wrong.
+MAX_CREDIT = 3.0
+CLOSE_CALL, CLOSE_CALL_COST, CLEAR_CALL_COST = 0.25, 0.15, 0.001
 
 _SIGNS, _MARGINS = (-1, 1), (HAM_MARGIN, SPAM_MARGIN)  # by is_spam
 
@@ -62,7 +65,7 @@ class StreamLearner:
         self._labels: dict[int, bool] = {}  # the latest, for messages that are drawn afterwards
         self._counts = [0, 0]
         self._draws = 0
-        self._credit = 0
+        self._credit = 0.0
         self._scorer: Scorer | None = None
 
     @classmethod
@@ -80,32 +83,35 @@ class StreamLearner:
             self._learn_unreported(key, lesson)
             return
         vector, is_spam = lesson.vector, bool(lesson.is_spam)
+        margin, example = self._weights.margin(vector), Example(key, vector)
+        if min(self._counts) >= MATURE:
+            trust = self._sample.summary().calibration.trust_in_label(margin, is_spam)
+            example.trust = max(trust, MIN_TRUST)
         if lesson.kind != "implied":
             self._pins = self._pins.dispute(vector, is_spam)
         if lesson.kind == "correction":
             self._pins = self._pins.remove(key).add(key, vector, is_spam)
         elif lesson.kind == "bulk" and min(self._counts) >= MIN_EXAMPLES:
-            self._sample.add(key, self._weights.margin(vector), is_spam)
-        self._sample.relabel(key, is_spam)
+            self._sample.add(key, margin, is_spam, is_labelled=True)
+        if self._sample.relabel(key, is_spam):
+            self._earn(1)
         self._labels[key] = is_spam
         if len(self._labels) > CAPACITY:
             self._labels = dict(list(self._labels.items())[CAPACITY // 4 :])
         self._counts[is_spam] += 1
-        self._credit = min(self._credit + UNREPORTED_PER_LABEL, MAX_UNREPORTED_CREDIT)
-        self._weights.count(vector, is_spam)
-        example = Example(key, vector)
+        self._weights.count(vector, is_spam, example.trust)
         self._memories[is_spam].add(example)
-        self._run_round(example, is_spam, replays)
+        self._run_round(example, is_spam, MAX_STEP * example.trust, replays)
 
-    def _run_round(self, new: Example, is_spam: bool, replays: int) -> None:
+    def _run_round(self, new: Example, is_spam: bool, limit: float, replays: int) -> None:
         loss = self._loss(new.vector, is_spam)
-        new.moved += self._weights.step(new.vector, loss, FIRST_STEP, _SIGNS[is_spam])
+        new.moved += self._weights.step(new.vector, loss, limit, _SIGNS[is_spam])
         steps = []
         for update in range(1, replays + 1):
             is_spam = not is_spam
             if worst := self._max_loss_example(is_spam):
                 loss, example = worst
-                moved = self._weights.step(example.vector, loss, REPLAY_STEP, _SIGNS[is_spam])
+                moved = self._weights.step(example.vector, loss, MAX_STEP, _SIGNS[is_spam])
                 steps.append((update, example, is_spam, moved))
         # In the average of the round's weights, a step counts for the share of the round that it
         # was present. An average over the whole history could not follow the stream.
@@ -120,7 +126,7 @@ class StreamLearner:
         worst, highest = None, 0.0
         for example in self._memories[is_spam].candidates(self._draws):
             loss = self._loss(example.vector, is_spam)
-            if highest < loss < _MARGINS[is_spam] + DOUBT:
+            if highest < loss < _MARGINS[is_spam]:
                 worst, highest = example, loss
         return (highest, worst) if worst else None
 
@@ -129,16 +135,22 @@ class StreamLearner:
 
     def _learn_unreported(self, key: int, lesson: Lesson) -> None:
         vector, is_spam = lesson.vector, bool(lesson.is_spam)
-        self._sample.add(key, lesson.margin, self._labels.get(key, is_spam))
+        label = self._labels.get(key, is_spam)
+        self._sample.add(key, lesson.margin, label, key in self._labels)
+        is_close = abs(lesson.margin - self._sample.summary().calibration.threshold) < CLOSE_CALL
+        self._earn(1 if label != is_spam else -CLOSE_CALL_COST if is_close else -CLEAR_CALL_COST)
         if key in self._labels or not self._credit:
             return
-        self._credit -= 1
         sign = _SIGNS[is_spam]
         # Today's margin too, since a correction of a similar message may have come meanwhile.
         clearance = min(sign * lesson.margin, sign * self._weights.margin(vector))
-        if clearance > UNREPORTED_CLEARANCE * _MARGINS[is_spam]:
+        if clearance > (CLEAR_SPAM if is_spam else CLEAR_HAM):
             self._weights.count(vector, is_spam)
-            self._weights.step(vector, self._loss(vector, is_spam), UNREPORTED_STEP, sign)
+            # The replays keep labelled mail from being outvoted by look-alike unlabelled mail.
+            self._run_round(Example(key, vector), is_spam, UNREPORTED_STEP, UNREPORTED_REPLAYS)
+
+    def _earn(self, credit: float) -> None:
+        self._credit = min(max(self._credit + credit, 0), MAX_CREDIT)
 
     def forget(self, lesson: Lesson) -> None:
         """Undo a label's counts and steps. What it did to later steps stays until a rebuild."""
@@ -150,20 +162,20 @@ class StreamLearner:
         self._labels.pop(key, None)
         self._sample.relabel(key, None)
         self._counts[is_spam] = max(0, self._counts[is_spam] - 1)
-        if example := self._memories[is_spam].remove(key):
-            self._weights.step(vector, example.moved, example.moved, -_SIGNS[is_spam])
-        self._weights.count(vector, is_spam, -1)
+        example = self._memories[is_spam].remove(key) or Example(key, vector)
+        self._weights.step(vector, example.moved, example.moved, -_SIGNS[is_spam])
+        self._weights.count(vector, is_spam, -example.trust)
 
     def scorer(self) -> Scorer:
         """The model as it stands. It shares the weights, so it is good until the next lesson."""
         if self._scorer is None:
-            calibration = self._sample.calibration(min(self._counts))
+            calibration, ham_margins = self._sample.summary()
             self._scorer = Scorer(
                 {
                     "weights": self._weights.values,
                     "counts": np.array(self._counts),
-                    "calibration": np.array(calibration),
-                    "ham_margins": np.sort(self._sample.ham_margins()),
+                    "calibration": np.array(calibration.with_caution(min(self._counts))),
+                    "ham_margins": ham_margins,
                     **_named("pins", self._pins._asdict()),
                 }
             )
@@ -171,7 +183,8 @@ class StreamLearner:
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {
-            "counters": np.array([*self._counts, self._draws, self._credit], np.int64),
+            "counters": np.array([*self._counts, self._draws], np.int64),
+            "credit": np.array([self._credit], np.float64),
             "labels": np.array(list(self._labels.items()), np.int64),
             **_named("weights", self._weights.to_arrays()),
             **_named("ham", self._memories[False].to_arrays()),
@@ -183,7 +196,8 @@ class StreamLearner:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         learner = cls()
-        *learner._counts, learner._draws, learner._credit = arrays["counters"].tolist()
+        *learner._counts, learner._draws = arrays["counters"].tolist()
+        learner._credit = float(arrays["credit"][0])
         learner._labels = {key: bool(is_spam) for key, is_spam in arrays["labels"].tolist()}
         learner._weights = Weights(_part("weights", arrays))
         learner._memories = [Memory.from_arrays(_part(name, arrays)) for name in ("ham", "spam")]

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.learners.pa_amu import step_size
-from filterd.learners.scorer import Arrays
-from filterd.learners.vector import DIMENSIONS, Vector
+from filterd.learners.vector import DIMENSIONS, Arrays, Vector
 
 NEUTRAL_SCALE = 0.3  # of a feature that is as common in spam as in ham
 
@@ -43,7 +42,9 @@ class Weights:
     def count(self, vector: Vector, is_spam: bool, times: float = 1) -> None:
         """Note a message's features, or with times = -1 take them back, and rescale them."""
         self._totals[int(is_spam)] = max(0, self._totals[int(is_spam)] + times)
-        spam_share = float((self._totals[1] + 1) / (self._totals.sum() + 2))
+        # Capped, so that what little ham a spam-heavy model has seen cannot outweigh all its spam.
+        ham, spam = self._totals.tolist()
+        spam_share = min((spam + 1) / (ham + spam + 2), 0.5)
         indices = vector.indices.astype(np.intp)
         seen = self._occurrences.take(indices)
         counted = seen.imag if is_spam else seen.real

@@ -15,7 +15,7 @@ from filterd.learners.vector import DIMENSIONS, INDEX_BITS, Vector
 from filterd.mail.folding import fold
 from filterd.mail.message import Message
 
-FEATURE_VERSION = 2  # raise it whenever a message would get another vector
+FEATURE_VERSION = 3  # raise it whenever a message would get another vector
 
 # In characters. Only words are taken from the middle of a text, as they are fewer than 4-grams.
 OPENING, HEAD, MIDDLE, TAIL = 150, 1500, 5000, 700
@@ -57,13 +57,15 @@ def _sections(message: Message) -> _Sections:
     # The date says when a mail came and not what it is; a model would learn the calendar.
     header = [
         (name, f"{name[:3]}:{value[:FIELD_LENGTH]}")
-        for name, value in sorted(message.headers.items())
+        for name, value in message.headers.items()
         if name != "date" and name != "subject"
     ]
     if message.media_type != "text/plain":
         header.append(("content-type", message.media_type))
-    header += [("attachment", each[-FIELD_LENGTH:]) for each in message.attachments[:3]]
-    header += [("authentication", result) for result in message.authentication]
+    for attachment in message.attachments[:3]:
+        header.append(("attachment", attachment[-FIELD_LENGTH:]))
+    for result in message.authentication[:6]:
+        header.append(("authentication", result[:FIELD_LENGTH]))
     links = " ".join(dict.fromkeys([link[:LINK_LENGTH] for link in message.links]))
     return _Sections(
         [("subject", message.header("subject")[: 2 * FIELD_LENGTH]), ("text", text + rest[-TAIL:])],

@@ -4,6 +4,7 @@ A letter of any alphabet becomes one byte and an ideograph or syllable two, so f
 about as much meaning in every script and no word segmenter is needed. Nothing here fails.
 """
 
+import codecs
 import re
 import unicodedata
 
@@ -21,7 +22,6 @@ _LOOK_ALIKES = str.maketrans(
 )
 _CAPITAL_LOOK_ALIKES = str.maketrans("ΗΝΥ", "HNY")  # their lower case resembles other letters
 _ACCENT = re.compile("[\u0300-\u036f]")
-_NOT_ASCII = re.compile("[^\0-\x7f]+")
 _FIRST_WIDE = 0x2000  # symbols, kana, ideographs and Hangul lie above the alphabets
 _MAX_REMEMBERED = 30_000
 
@@ -55,8 +55,15 @@ class _Folded(dict[int, str]):
 _FOLDED = _Folded()
 
 
+def _fold_run(error: UnicodeError) -> tuple[bytes, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return error.object[error.start : error.end].translate(_FOLDED).encode("latin-1"), error.end
+
+
+# As an error handler it sees only what is not ASCII, and the rest is copied at the codec's speed.
+codecs.register_error("filterd.fold", _fold_run)
+
+
 def fold(text: str) -> bytes:
     """Each character is folded by itself, so pieces can be folded apart and then joined."""
-    if not text.isascii():
-        text = _NOT_ASCII.sub(lambda run: run[0].translate(_FOLDED), text)
-    return text.encode("latin-1").lower()
+    return text.encode("ascii", "filterd.fold").lower()

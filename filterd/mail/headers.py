@@ -6,6 +6,7 @@ lines are skipped, so nothing here fails.
 
 import functools
 import re
+from collections.abc import Collection
 from itertools import islice
 
 from fast_mail_parser import parse_email_tree
@@ -68,13 +69,24 @@ def _field_pattern(names: frozenset[bytes]) -> re.Pattern[bytes]:
     return re.compile(rb"\n(%b)[ \t]*+:%b" % (b"|".join(branches), FOLDED_VALUE))
 
 
-def decode_value(value: bytes) -> str:
-    """The value on one line, with its encoded words (RFC 2047) decoded."""
-    if len(value) > MAX_VALUE_BYTES:
-        words = (word[0] for word in islice(_WORD.finditer(value), MAX_VALUE_BYTES))
-        value = b" ".join(words)[:MAX_VALUE_BYTES]
-    text = b" ".join(value.split()).decode(errors="replace")  # RFC 6532: UTF-8
-    if "=?" in text:
-        text = parse_email_tree(f"X: {text}\n\n", mode="metadata").headers["X"][0]
-        return " ".join(text.split())
-    return text
+def decode_values(values: Collection[bytes]) -> list[str]:
+    """Each value on one line, with its encoded words (RFC 2047) decoded."""
+    joined = b"\0".join(values)  # one pass over them all costs far less than one over each
+    if len(joined) > MAX_VALUE_BYTES or joined.count(0) >= len(values):
+        joined = b"\0".join([_shortened(value).replace(b"\0", b"") for value in values])
+    text = b" ".join(joined.split()).decode(errors="replace")  # RFC 6532: UTF-8
+    decoded = [value.strip() for value in text.split("\0")][: len(values)]
+    return [_decode_words(value) for value in decoded] if "=?" in text else decoded
+
+
+def _shortened(value: bytes) -> bytes:
+    if len(value) <= MAX_VALUE_BYTES:
+        return value
+    words = (word[0] for word in islice(_WORD.finditer(value), MAX_VALUE_BYTES))
+    return b" ".join(words)[:MAX_VALUE_BYTES]
+
+
+def _decode_words(value: str) -> str:
+    if "=?" not in value:
+        return value
+    return " ".join(parse_email_tree(f"X: {value}\n\n", mode="metadata").headers["X"][0].split())

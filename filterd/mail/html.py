@@ -13,10 +13,9 @@ from itertools import repeat
 
 # As in the HTML standard's tokenizer, ">" and "<!--" mean nothing inside a quoted attribute value.
 _MARKUP = re.compile(
-    r"<(?:(?i:(style|script|title))(?=[\s>])(.*?)(?:</(?i:\1)[^>]*+>|\Z)"
-    r"|(/?[a-zA-Z][^\s/>]*+)((?:[^>=]++|=\s*+(?:\"[^\"]*+\"|'[^']*+')?)*+)>?"
-    r"|!(?=--).*?(?:--!?>|\Z)|[!?/][^>]*+>?)",
-    re.DOTALL,
+    r"<(?:(?=[sStT])(?i:(style|script|title))(?=[\s>])([^<]*+(?:<(?!/(?i:\1))[^<]*+)*+)[^>]*+>?"
+    r"|(/?[a-zA-Z][^\s/>]*+)([^>=]*+(?:=\s*+(?:\"[^\"]*+\"|'[^']*+'|)[^>=]*+)*+)>?"
+    r"|!(?=--)[^>]*+(?:(?<!--)(?<!--!)>[^>]*+)*+>?|[!?/][^>]*+>?)"
 )
 _BLOCKS = "p br div td th tr table li dd dt h1 h2 h3 h4 h5 h6 hr center option blockquote pre"
 _SEPARATORS = {
@@ -32,16 +31,16 @@ _CLOSED_BY_SIBLING = frozenset(["p", "li", "td", "th", "tr", "a", "option"])
 _LINK = re.compile(r"""=(?:(?<=href=)|(?<=src=))\s*+["']?(?:https?://)?([^\s"'\0]{1,200})""")
 _ZERO = r"\s*+0?\.?0++(?:px|pt|em|%)?\s*+(?![\w.])"
 _REMOVED = (
-    rf":(?:(?<=display:)\s*+none|(?<=y\s:)\s*+none|(?<=opacity:){_ZERO}|(?<=max-height:){_ZERO}"
+    rf"(?:(?<=display:)\s*+none|(?<=y\s:)\s*+none|(?<=opacity:){_ZERO}|(?<=max-height:){_ZERO}"
     r"|(?:(?<=left:)|(?<=top:)|(?<=indent:))\s*+-\d{3})"
 )
 _WHITE = r"""["']?\s*+(?:white|#?f{6}|#f{3}|rgb\(255,\s?255,\s?255\))(?!\w)"""
 # Unlike a removed element, one with unseen type can have children that show again.
 _UNSEEN = (
-    r":(?:(?<=font-size:)\s*+(?:[012](?:\.\d++)?p[xt]|0(?:em|%)?)(?![\w.])"
+    r"(?:(?<=font-size:)\s*+(?:[012](?:\.\d++)?p[xt]|0(?:em|%)?)(?![\w.])"
     r"|(?<=visibility:)\s*+hidden|(?<=[^-]color:)\s*+transparent)"
 )
-_HIDING = re.compile(f":(?:({_REMOVED[1:]})|{_UNSEEN[1:]})")
+_HIDING = re.compile(rf":(?=\s*+[-.012hnt])(?:({_REMOVED})|{_UNSEEN})")
 _HIDDEN_ATTRIBUTE = re.compile(r"( hidden)(?=[\s=/\0])")
 _WHITE_TEXT = re.compile(rf"color(?<![-g]color)\s*+[:=]\s*+{_WHITE}")
 _BACKGROUND = re.compile(rf"b(?:ackground[\w-]{{0,9}}|gcolor)\s*+[:=]\s*+(?!{_WHITE})")
@@ -49,14 +48,14 @@ _SHOWS_AGAIN = re.compile(r"(?:size|color)\s*+[:=]|visible")
 _MEDIA_RULE = re.compile(r"@media[^{]*+(?:\{(?:[^{}]++|\{[^{}]*+\}?)*+\}?)?")
 _CLASS_RULE = re.compile(r"[.#]([\w-]{1,60}+)\s*+\{([^{}]*+)")
 _CLASS = re.compile(r"""=(?:(?<=class=)|(?<= id=))["']?([\w -]*+)""")
-_LONG_NUMBER = re.compile(r"&#0*+(\d{1,8})\d*+")
+_LONG_NUMBER = re.compile(r"&#(?=\d{9})0*(\d{1,8})\d*+")
 
 
 def read_html(source: str) -> tuple[str, list[str]]:
     """The text that is shown, and the addresses of links and images, less "http://"."""
     pieces = _MARKUP.split(source.replace("\0", ""))
     texts, names = pieces[::5], pieces[3::5]  # tag n stands between texts n and n + 1
-    attributes = "\0".join([each or "" for each in pieces[4::5]]).lower() + "\0"
+    attributes = "\0".join([each or "" for each in pieces[4::5]] + [""]).lower()
     styles = " ".join(filter(None, pieces[2::5])).lower()
     shown = texts
     if hiding := dict(_hiding_tags(attributes, styles)):
@@ -66,7 +65,8 @@ def read_html(source: str) -> tuple[str, list[str]]:
     flow = [" "] * (2 * len(texts) - 1)
     flow[::2], flow[1::2] = shown, map(_SEPARATORS.get, names, repeat(""))
     # int() refuses the thousands of digits that a character reference may have.
-    return unescape(_LONG_NUMBER.sub(r"&#\1", "".join(flow))), _LINK.findall(attributes)
+    text = _LONG_NUMBER.sub(lambda number: f"&#{number[1]}", "".join(flow))
+    return unescape(text), _LINK.findall(attributes)
 
 
 def _hiding_tags(attributes: str, styles: str) -> Iterator[tuple[int, bool]]:

@@ -12,7 +12,7 @@ import msgspec
 
 from filterd.mail.authentication import read_authentication
 from filterd.mail.folding import INVISIBLE
-from filterd.mail.headers import decode_value, split_header
+from filterd.mail.headers import decode_values, split_header
 from filterd.mail.html import read_html
 from filterd.mail.mime import CONTENT_FIELDS, Part, leaf_parts, media_type_of
 
@@ -22,11 +22,11 @@ TEXT_HEAD, TEXT_TAIL = 12_000, 4000  # the characters kept of a longer text
 MAX_LINKS = 40
 MAX_ATTACHMENTS = 20
 
-_SENDER_FIELDS = frozenset(
+_SENDER_FIELDS = sorted(
     b"from to cc reply-to sender subject date message-id in-reply-to organization x-mailer "
     b"user-agent x-priority precedence list-id list-unsubscribe".split()
 )
-_WANTED_FIELDS = _SENDER_FIELDS | CONTENT_FIELDS
+_WANTED_FIELDS = CONTENT_FIELDS.union(_SENDER_FIELDS)
 _IDENTIFYING_FIELDS = ("from", "subject", "date", "message-id")
 _HASH_BLOCK_BYTES = 1 << 18
 _URL = re.compile(r"://([^\s<>\"']{1,200})")
@@ -48,11 +48,9 @@ class Message(msgspec.Struct, omit_defaults=True):
 
 def read_message(raw: bytes, trusted_hop: str = "", subject_prefix: str = "") -> Message:
     header, fields, body = split_header(raw, _WANTED_FIELDS)
-    headers = {
-        name.decode(): decode_value(value)
-        for name, value in fields.items()
-        if name in _SENDER_FIELDS
-    }
+    names = [name for name in _SENDER_FIELDS if name in fields]
+    values = decode_values([fields[name] for name in names])
+    headers = dict(zip(map(bytes.decode, names), values, strict=True))
     subject = headers.get("subject", "")
     if prefix := " ".join(subject_prefix.split()):
         subject = re.sub(rf"\A(?:{re.escape(prefix)} ?)+", "", subject)
@@ -85,15 +83,16 @@ def _read_parts(message: Message, raw: bytes, parts: list[Part]) -> None:
             message.attachments.append(f"{part.media_type} {part.file_name}")
     large = [part for part in rich + plain if part.end - part.start > SMALL_PART_BYTES]
     limit = max(SMALL_PART_BYTES, MAX_DECODED_BYTES // max(1, len(large)))
-    texts = {}
+    texts, shown_as_html = {}, set()
     for part in rich:
         text, links = read_html(part.text(raw, limit))
-        texts[part.is_attached, part.start] = _shorten(text)
+        text = texts[part.is_attached, part.start] = _shorten(text)
+        if text and part.alternative:
+            shown_as_html.add(part.alternative)
         message.links += links[:MAX_LINKS]
     # RFC 2046 5.1.4: the reader sees the HTML, so a plain alternative could say anything.
-    shows_html = any(texts.values())
     for part in plain:
-        if not (shows_html and part.is_alternative):
+        if part.alternative not in shown_as_html:
             text = texts[part.is_attached, part.start] = _shorten(part.text(raw, limit))
             message.links += [link.lower() for link in _URL.findall(text)[:MAX_LINKS]]
     message.text = _ends(" ".join([text for _, text in sorted(texts.items()) if text]))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from fast_mail_parser import DecodeError, parse_email
 
-from filterd.mail.headers import MAX_VALUE_BYTES, Fields, decode_value, find_fields
+from filterd.mail.headers import MAX_VALUE_BYTES, Fields, decode_values, find_fields
 
 MAX_DELIMITERS = 2000  # lines that start with "--"; past them, only parts with text are sought
 MAX_LATE_PARTS = 200
@@ -37,13 +37,15 @@ _LATE_TEXT_PART = re.compile(
 _BASE64_DIGITS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _NOT_BASE64 = bytes(range(256)).translate(None, _BASE64_DIGITS)
 
+Containers = dict[bytes, int]  # the open multiparts, outermost first: boundary and alternative
+
 
 class Part(NamedTuple):
     media_type: str
     fields: Fields
     start: int  # of its body in the message
     end: int = 0
-    is_alternative: bool = False
+    alternative: int = 0  # where the multipart/alternative that holds it starts, if one does
 
     @property
     def is_attached(self) -> bool:
@@ -53,7 +55,7 @@ class Part(NamedTuple):
     def file_name(self) -> str:
         for field in (b"content-disposition", b"content-type"):
             if name := _FILE_NAME.search(self.fields.get(field, b"")[:MAX_VALUE_BYTES]):
-                return decode_value(name[1] or name[2])
+                return decode_values([name[1] or name[2]])[0]
         return ""
 
     def text(self, raw: bytes, limit: int) -> str:
@@ -90,31 +92,31 @@ def leaf_parts(raw: bytes, whole: Part) -> list[Part]:
     """The parts of the whole message that hold content, in order."""
     if not whole.media_type.startswith(("multipart/", "message/")):
         return [whole]
-    containers: dict[bytes, str] = {}  # the media type that each boundary belongs to
+    containers: Containers = {}
     lines = list(islice(_dashed_lines(raw, max(0, whole.start - 1)), MAX_DELIMITERS + 1))
     late = lines.pop().start() if len(lines) > MAX_DELIMITERS else len(raw)
     parts = []
     part: Part | None = _enter(raw, whole, containers)
     for line in lines:
         boundary = line[1].rstrip()
-        if boundary not in containers and boundary.removesuffix(b"--") not in containers:
+        opens = boundary in containers
+        if not opens and (boundary := boundary.removesuffix(b"--")) not in containers:
             continue
-        if part and not part.media_type.startswith("multipart/"):
-            parts.append(part._replace(end=line.start()))
-        part = None  # RFC 2046 5.1.1: what follows a closing delimiter is not shown
-        if boundary in containers:
-            part = _enter(raw, _part_at(raw, line.end()), containers)
-            if containers[boundary] == "multipart/alternative":
-                part = part._replace(is_alternative=True)
-    if part and part.media_type.startswith("multipart/"):
-        # Its boundary never came, and mail readers then show the body as it is.
-        part = part._replace(media_type="text/plain")
+        if part and not (opens and part.media_type.startswith("multipart/")):
+            parts.append(_ended(part, line.start()))
+        while next(reversed(containers)) != boundary:
+            containers.popitem()  # RFC 2046 5.1.2: an outer delimiter ends what is inside it
+        if opens:
+            part = _enter(raw, _part_at(raw, line.end()), containers, containers[boundary])
+        else:
+            part = None  # RFC 2046 5.1.1: what follows a closing delimiter is not shown
+            containers.popitem()
     if part:
-        parts.append(part._replace(end=late))
+        parts.append(_ended(part, late))
     for line in islice(_LATE_TEXT_PART.finditer(raw, late), MAX_LATE_PARTS):
         part = _part_at(raw, line.end())
         end = raw.find(b"\n--", part.start)
-        parts.append(part._replace(end=end if end >= 0 else len(raw)))
+        parts.append(_ended(part, end if end >= 0 else len(raw)))
     return [part for part in parts if part.end > part.start]
 
 
@@ -133,16 +135,23 @@ def _part_at(raw: bytes, start: int) -> Part:
     return Part(media_type_of(fields), fields, body)
 
 
-def _enter(raw: bytes, part: Part, containers: dict[bytes, str]) -> Part:
+def _enter(raw: bytes, part: Part, containers: Containers, alternative: int = 0) -> Part:
     """Step into enclosed messages, and note the boundary if the part is a container."""
     for _ in range(MAX_ENCLOSED):
         if part.media_type == "message/rfc822":
             part = _part_at(raw, part.start - 1)
-    if part.media_type == "message/rfc822":
-        return part._replace(media_type="text/plain")
     if part.media_type.startswith("multipart/"):
+        if part.media_type == "multipart/alternative":
+            alternative = alternative or part.start
         named = _BOUNDARY.search(part.fields[b"content-type"])
         # Where the parameter is missing or written in pieces (RFC 2231 3), the body shows it.
         if found := named or _DASHED_LINE.search(raw, part.start - 1):
-            containers[(found[1] or found[found.re.groups]).rstrip()] = part.media_type
-    return part
+            containers[(found[1] or found[found.re.groups]).rstrip()] = alternative
+    return Part(part.media_type, part.fields, part.start, alternative=alternative)
+
+
+def _ended(part: Part, end: int) -> Part:
+    """A container that ends with no part found in it is read as text, as mail readers show it."""
+    is_container = part.media_type.startswith(("multipart/", "message/rfc822"))
+    media_type = "text/plain" if is_container else part.media_type
+    return Part(media_type, part.fields, part.start, end, part.alternative)
