@@ -16,34 +16,37 @@ from filterd.learners.vector import Arrays
 CAPACITY = 32_768
 
 MIN_SLOPE, MAX_SLOPE = 4.0, 16.0
-# If mistakes go unreported, mail that nobody labelled looks flawless. It supports no more than this.
+# If mistakes go unreported, mail that nobody labelled looks flawless. It supports only this.
 UNLABELLED_SLOPE = 7.0
 # If only missed spam is reported, the threshold would creep into the ham.
-MIN_THRESHOLD = -0.4
-# Imagined messages, as (margin, ham, spam), which decide the fit until real ones outweigh them.
-IMAGINED = ((-1.0, 4.0, 0.1), (0.0, 1.0, 1.0), (1.0, 0.1, 4.0))
-RECENCY = 1
-YOUTH = 5.0
+MIN_THRESHOLD, MAX_THRESHOLD = -0.4, 0.9
+HAM_PER_SLOPE = 100  # a slope past the least must be earned, by so much ham for each unit
+YOUTH = 5.0  # over 20 plus the labels of the rarer class, it is taken off the log-odds
 MAX_NOISE = 0.1
 
 _BINS_PER_UNIT, _REACH = 32, 2
 _GRID = np.linspace(-_REACH, _REACH, 2 * _REACH * _BINS_PER_UNIT + 1)
-_DESIGN = np.stack([_GRID, np.ones_like(_GRID)])
+# Imagined ham at margins -1, 0 and 1, and spam the other way round, decide the fit at first.
+_IMAGINED_BINS = np.searchsorted(_GRID, [-1, 0, 1])
+_IMAGINED_COUNTS = np.array([4, 1, 0.1])
+_FADE = 20  # real messages of each class, at which the imagined ones count half
 _MAX_STEPS, _MAX_CHANGE = 25, 3
 
 Counts = NDArray[np.float64]  # of messages, at each margin of the grid
 
 
 class Calibration(NamedTuple):
-    slope: float
+    ham_slope: float  # below the threshold
+    spam_slope: float  # above it, where the few hams that score high decide what is safe
     threshold: float  # the margin at which spam and ham are equally likely
     noise: float  # the share of labels that are wrong
 
     def log_odds(self, margin: float) -> float:
-        return self.slope * (margin - self.threshold)
+        distance = margin - self.threshold
+        return distance * (self.spam_slope if distance > 0 else self.ham_slope)
 
     def margin_at(self, log_odds: float) -> float:
-        return self.threshold + log_odds / self.slope
+        return self.threshold + log_odds / (self.spam_slope if log_odds > 0 else self.ham_slope)
 
     def with_caution(self, labels_of_rarer_class: int) -> "Calibration":
         """A young model errs toward passing mail."""
@@ -132,19 +135,22 @@ def calibrate(
 ) -> Calibration:
     """A logistic fit to margins that are given oldest first."""
     # Later margins come from a model more like today's.
-    recency = np.linspace(0, 1, len(margins) + 1)[1:] ** RECENCY
+    recency = np.linspace(0, 1, len(margins) + 1)[1:]
     bins = _bin(margins) + len(_GRID) * is_spam
     ham, spam = np.bincount(bins, recency, 2 * len(_GRID)).reshape(2, -1).astype(np.float64)
     noise = _label_noise(ham, spam)
     # A model that was shown mostly spam must not conclude that mail is mostly spam.
     lopsidedness = max(0, math.log((spam.sum() + 1) / (ham.sum() + 1)))
-    for margin, imagined_ham, imagined_spam in IMAGINED:
-        ham[_bin(margin)] += imagined_ham
-        spam[_bin(margin)] += imagined_spam
-    slope, intercept = _logistic_fit(ham, spam, noise)
-    threshold = max((lopsidedness - intercept) / max(slope, MIN_SLOPE), MIN_THRESHOLD)
+    fading = _FADE / (_FADE + min(ham.sum(), spam.sum()))
+    ham[_IMAGINED_BINS] += fading * _IMAGINED_COUNTS
+    spam[_IMAGINED_BINS] += fading * _IMAGINED_COUNTS[::-1]
+    slope, intercept = _logistic_fit([_GRID, np.ones_like(_GRID)], ham, spam, noise)
+    even = min(max(-intercept / max(slope, MIN_SLOPE), MIN_THRESHOLD), MAX_THRESHOLD)
+    sides = [np.minimum(_GRID - even, 0), np.maximum(_GRID - even, 0)]
     steepest = UNLABELLED_SLOPE + labelled_share * (MAX_SLOPE - UNLABELLED_SLOPE)
-    return Calibration(min(max(slope, MIN_SLOPE), steepest), threshold, noise)
+    steepest = min(steepest, MIN_SLOPE + int((~is_spam).sum()) / HAM_PER_SLOPE)
+    below, above = np.clip(_logistic_fit(sides, ham, spam, noise), MIN_SLOPE, steepest).tolist()
+    return Calibration(below, above, even + lopsidedness / above, noise)
 
 
 def _bin(margins: Any) -> Any:
@@ -158,19 +164,21 @@ def _label_noise(ham: Counts, spam: Counts) -> float:
     return float(min(max(0, contrary - 1) / (agreeing + contrary + 20), MAX_NOISE))
 
 
-def _logistic_fit(ham: Counts, spam: Counts, noise: float) -> tuple[float, float]:
-    """The likeliest slope and intercept if that share of labels is flipped, by Fisher scoring."""
-    line, total = np.zeros(2), ham + spam
+def _logistic_fit(
+    terms: list[Counts], ham: Counts, spam: Counts, noise: float
+) -> tuple[float, float]:
+    """The likeliest coefficients of two terms if that share of labels is flipped, by Fisher scoring."""
+    line, design, total = np.zeros(2), np.stack(terms), ham + spam
     for _ in range(_MAX_STEPS):
-        true = 0.5 + 0.5 * np.tanh(np.clip(line @ _DESIGN / 2, -15, 15))
+        true = 0.5 + 0.5 * np.tanh(np.clip(line @ design / 2, -15, 15))
         labelled = noise + (1 - 2 * noise) * true
         rise = (1 - 2 * noise) * true * (1 - true)
         weight = rise / (labelled * (1 - labelled))
-        (a, b), (_, d) = ((_DESIGN * (total * weight * rise)) @ _DESIGN.T).tolist()
-        g, h = (_DESIGN @ (weight * (spam - total * labelled))).tolist()
+        (a, b), (_, d) = ((design * (total * weight * rise)) @ design.T).tolist()
+        g, h = (design @ (weight * (spam - total * labelled))).tolist()
         change = np.array([d * g - b * h, a * h - b * g]) / (a * d - b * b)
         line += np.clip(change, -_MAX_CHANGE, _MAX_CHANGE)
-        if abs(change[0]) + abs(change[1]) < 0.01 or line[0] > 2 * MAX_SLOPE:
+        if abs(change[0]) + abs(change[1]) < 0.01 or line.max() > 3 * MAX_SLOPE:
             break
     return float(line[0]), float(line[1])
 

@@ -40,9 +40,13 @@ class Pins(NamedTuple):
     def add(self, key: int, vector: Vector, is_spam: bool) -> "Pins":
         if not len(vector.indices):
             return self
-        new = Pins(np.array([key]), np.array([is_spam]), np.array([False]), _signature(vector)[0])
-        columns = zip(self, new, strict=True)
-        return Pins(*(np.hstack([old[..., 1 - CAPACITY :], one]) for old, one in columns))
+        kept = slice(1 - CAPACITY, None)
+        return Pins(
+            np.append(self.keys[kept], key),
+            np.append(self.is_spam[kept], is_spam),
+            np.append(self.is_disputed[kept], False),
+            np.hstack([self.signatures[:, kept], _signature(vector)[0]]),
+        )
 
     def remove(self, key: int) -> "Pins":
         return self._without(self.keys == key)

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from filterd.learners.calibration import Calibration, tolerated_false_positives
 from filterd.learners.pins import Pins
-from filterd.learners.vector import Arrays, Vector
+from filterd.learners.vector import Arrays as Arrays
+from filterd.learners.vector import Vector
 
 MIN_EXAMPLES = 10
 
 # A pin moves a message this far and no further, so that a wrong correction does little harm: the
-# message itself into quarantine or clear of tag, and just across the line if the label is doubtful or
-# the message only a near-duplicate.
+# message itself into quarantine or clear of tag, and just across the line if the label is doubtful
+# or the message only a near-duplicate.
 PINNED_SPAM, PINNED_HAM, PINNED_NEAR = 2.5, -1.0, 0.2  # log-odds
 
 

@@ -148,7 +148,7 @@ def test_calibration_recovers_a_known_curve_despite_wrong_labels(noise):
     margins = chance.uniform(-2, 2, 20_000).astype(np.float32)
     is_spam = chance.logistic(size=len(margins)) < 8 * (margins - 0.1)
     fit = calibrate(margins, is_spam ^ (chance.random(len(margins)) < noise))
-    assert fit.slope == pytest.approx(8, rel=0.15)
+    assert (fit.ham_slope, fit.spam_slope) == pytest.approx((8, 8), rel=0.15)
     assert fit.threshold == pytest.approx(0.1, abs=0.03)
     assert fit.noise == pytest.approx(noise, abs=0.006)
 
@@ -158,7 +158,7 @@ def test_calibration_stays_bounded_on_any_sample(labels):
     margins = np.linspace(-3, 3, 30_000, dtype=np.float32)[np.argsort(np.arange(30_000) % 97)]
     is_spam = {"flawless": margins > 0, "all ham": margins > 9, "all spam": margins < 9}
     fit = calibrate(margins, is_spam.get(labels, margins < 0))
-    assert 0 < fit.slope <= MAX_SLOPE
+    assert 0 < fit.spam_slope <= MAX_SLOPE
     assert math.isfinite(fit.threshold)
 
 
