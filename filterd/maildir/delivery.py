@@ -9,6 +9,7 @@ import os
 import re
 import secrets
 import socket
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -97,9 +98,11 @@ def create_folder(mailbox: Directory, folder: str) -> None:
 
 
 def _is_made(parent: Directory, name: str) -> bool:
-    """A crash may have left a directory that is still root's."""
-    status = parent.status(name)
-    return status is not None and (status.st_uid != 0 or parent.owner.st_uid == 0)
+    """A crash may have left a directory that is still the daemon's alone."""
+    if not (status := parent.status(name)):
+        return False
+    is_daemons = status.st_uid == os.geteuid() != parent.owner.st_uid
+    return not is_daemons or bool(status.st_mode & stat.S_IWGRP)
 
 
 def _subscribe(mailbox: Directory, folder: str) -> None:
