@@ -23,6 +23,7 @@ MIN_THRESHOLD, MAX_THRESHOLD = -0.4, 0.9
 HAM_PER_SLOPE = 100  # a slope past the least must be earned, by so much ham for each unit
 YOUTH = 5.0  # over 20 plus the labels of the rarer class, it is taken off the log-odds
 MAX_NOISE = 0.1
+BEND = 1.0  # ham's upper tail is lighter than a logistic one, so the curve steepens there
 
 _BINS_PER_UNIT, _REACH = 32, 2
 _GRID = np.linspace(-_REACH, _REACH, 2 * _REACH * _BINS_PER_UNIT + 1)
@@ -43,10 +44,13 @@ class Calibration(NamedTuple):
 
     def log_odds(self, margin: float) -> float:
         distance = margin - self.threshold
-        return distance * (self.spam_slope if distance > 0 else self.ham_slope)
+        return distance * (self.spam_slope + BEND * distance if distance > 0 else self.ham_slope)
 
     def margin_at(self, log_odds: float) -> float:
-        return self.threshold + log_odds / (self.spam_slope if log_odds > 0 else self.ham_slope)
+        if log_odds <= 0:
+            return self.threshold + log_odds / self.ham_slope
+        root = math.sqrt(self.spam_slope**2 + 4 * BEND * log_odds)
+        return self.threshold + (root - self.spam_slope) / (2 * BEND)
 
     def with_caution(self, labels_of_rarer_class: int) -> "Calibration":
         """A young model errs toward passing mail."""
@@ -147,10 +151,13 @@ def calibrate(
     slope, intercept = _logistic_fit([_GRID, np.ones_like(_GRID)], ham, spam, noise)
     even = min(max(-intercept / max(slope, MIN_SLOPE), MIN_THRESHOLD), MAX_THRESHOLD)
     sides = [np.minimum(_GRID - even, 0), np.maximum(_GRID - even, 0)]
+    slopes = _logistic_fit(sides, ham, spam, noise, BEND * sides[1] ** 2)
     steepest = UNLABELLED_SLOPE + labelled_share * (MAX_SLOPE - UNLABELLED_SLOPE)
     steepest = min(steepest, MIN_SLOPE + int((~is_spam).sum()) / HAM_PER_SLOPE)
-    below, above = np.clip(_logistic_fit(sides, ham, spam, noise), MIN_SLOPE, steepest).tolist()
-    return Calibration(below, above, even + lopsidedness / above, noise)
+    below, above = np.clip(
+        slopes, [MIN_SLOPE, MIN_SLOPE - BEND], [steepest, steepest - BEND]
+    ).tolist()
+    return Calibration(below, above, even + lopsidedness / (above + BEND), noise)
 
 
 def _bin(margins: Any) -> Any:
@@ -165,12 +172,12 @@ def _label_noise(ham: Counts, spam: Counts) -> float:
 
 
 def _logistic_fit(
-    terms: list[Counts], ham: Counts, spam: Counts, noise: float
+    terms: list[Counts], ham: Counts, spam: Counts, noise: float, offset: Counts | float = 0
 ) -> tuple[float, float]:
-    """The likeliest coefficients of two terms if that share of labels is flipped, by Fisher scoring."""
+    """The likeliest coefficients of two terms if that share of labels is flipped."""
     line, design, total = np.zeros(2), np.stack(terms), ham + spam
     for _ in range(_MAX_STEPS):
-        true = 0.5 + 0.5 * np.tanh(np.clip(line @ design / 2, -15, 15))
+        true = 0.5 + 0.5 * np.tanh(np.clip((line @ design + offset) / 2, -15, 15))
         labelled = noise + (1 - 2 * noise) * true
         rise = (1 - 2 * noise) * true * (1 - true)
         weight = rise / (labelled * (1 - labelled))

@@ -15,7 +15,7 @@ from filterd.learners.vector import DIMENSIONS, INDEX_BITS, Vector
 from filterd.mail.folding import fold
 from filterd.mail.message import Message
 
-FEATURE_VERSION = 3  # raise it whenever a message would get another vector
+FEATURE_VERSION = 4  # raise it whenever a message would get another vector
 
 # In characters. Only words are taken from the middle of a text, as they are fewer than 4-grams.
 OPENING, HEAD, MIDDLE, TAIL = 150, 1500, 5000, 700

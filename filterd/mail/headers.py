@@ -11,6 +11,7 @@ from itertools import islice
 
 from fast_mail_parser import parse_email_tree
 
+MAX_HEADER_BYTES = 2 << 20
 MAX_VALUE_BYTES = 2000  # after runs of white space are shortened
 _FIELDS_PER_SEARCH = 64
 
@@ -26,6 +27,17 @@ _WELL_FORMED_FIELDS = re.compile(
 _WORD = re.compile(rb"\S{1,%d}" % MAX_VALUE_BYTES)
 
 
+def both_ends(raw: bytes, start: int, end: int, limit: int) -> bytes:
+    """The slice, less its middle if it is over the limit. Whole lines keep base64 in step."""
+    if end - start <= limit:
+        return raw[start:end]
+    head, tail = raw[start : start + limit // 2], end - limit // 2
+    return (
+        head[: head.rfind(b"\n", -1000) + 1 or None]
+        + raw[raw.find(b"\n", tail, tail + 1000) + 1 or tail : end]
+    )
+
+
 def split_header(raw: bytes, names: frozenset[bytes]) -> tuple[bytes, Fields, int]:
     """The header with a line feed before each field, the named fields, and the body's offset."""
     start = 0
@@ -33,8 +45,8 @@ def split_header(raw: bytes, names: frozenset[bytes]) -> tuple[bytes, Fields, in
     for _ in range(2):
         blank = _BLANK_LINE.search(raw, start)
         end = blank.end() if blank else len(raw)
-        header = b"\n" + raw[start:end].replace(_BOM, b"")
-        if fields := find_fields(header, 0, len(header), names):
+        header = b"\n" + both_ends(raw, start, end, MAX_HEADER_BYTES).replace(_BOM, b"")
+        if fields := find_fields(header, names):
             return header, fields, end if blank else _end_of_fields(raw, start)
         after = _end_of_fields(raw, start)
         if raw[after:end].strip():
@@ -44,15 +56,16 @@ def split_header(raw: bytes, names: frozenset[bytes]) -> tuple[bytes, Fields, in
 
 
 def _end_of_fields(raw: bytes, start: int) -> int:
-    fields = _WELL_FORMED_FIELDS.match(raw, start)
+    fields = _WELL_FORMED_FIELDS.match(raw, start, start + MAX_HEADER_BYTES)
     return fields.end() if fields else start
 
 
-def find_fields(raw: bytes, start: int, end: int, names: frozenset[bytes]) -> Fields:
+def find_fields(header: bytes, names: frozenset[bytes]) -> Fields:
     """The first value of each lower-case name. Every field must follow a line feed."""
     fields: Fields = {}
+    start = 0
     while names:
-        found = list(islice(_field_pattern(names).finditer(raw, start, end), _FIELDS_PER_SEARCH))
+        found = list(islice(_field_pattern(names).finditer(header, start), _FIELDS_PER_SEARCH))
         fields = {field[1].lower(): field[2] for field in reversed(found)} | fields
         if len(found) < _FIELDS_PER_SEARCH:
             break

@@ -48,7 +48,7 @@ _SHOWS_AGAIN = re.compile(r"(?:size|color)\s*+[:=]|visible")
 _MEDIA_RULE = re.compile(r"@media[^{]*+(?:\{(?:[^{}]++|\{[^{}]*+\}?)*+\}?)?")
 _CLASS_RULE = re.compile(r"[.#]([\w-]{1,60}+)\s*+\{([^{}]*+)")
 _CLASS = re.compile(r"""=(?:(?<=class=)|(?<= id=))["']?([\w -]*+)""")
-_LONG_NUMBER = re.compile(r"&#(?=\d{9})0*(\d{1,8})\d*+")
+_LONG_NUMBER = re.compile(r"&#(?=\d{9})0*+(\d{0,8})\d*+")
 
 
 def read_html(source: str) -> tuple[str, list[str]]:
@@ -57,15 +57,12 @@ def read_html(source: str) -> tuple[str, list[str]]:
     texts, names = pieces[::5], pieces[3::5]  # tag n stands between texts n and n + 1
     attributes = "\0".join([each or "" for each in pieces[4::5]] + [""]).lower()
     styles = " ".join(filter(None, pieces[2::5])).lower()
-    shown = texts
     if hiding := dict(_hiding_tags(attributes, styles)):
-        shown = _without_hidden(texts, names, attributes.split("\0"), hiding)
-    if shown is not texts and not "".join(shown).strip():
-        shown = texts  # a sender who hides everything has probably misled us, not the reader
+        texts = _without_hidden(texts, names, attributes.split("\0"), hiding)
     flow = [" "] * (2 * len(texts) - 1)
-    flow[::2], flow[1::2] = shown, map(_SEPARATORS.get, names, repeat(""))
+    flow[::2], flow[1::2] = texts, map(_SEPARATORS.get, names, repeat(""))
     # int() refuses the thousands of digits that a character reference may have.
-    text = _LONG_NUMBER.sub(lambda number: f"&#{number[1]}", "".join(flow))
+    text = _LONG_NUMBER.sub(lambda number: f"&#0{number[1]}", "".join(flow))
     return unescape(text), _LINK.findall(attributes)
 
 

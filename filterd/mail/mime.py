@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 from fast_mail_parser import DecodeError, parse_email
 
-from filterd.mail.headers import MAX_VALUE_BYTES, Fields, decode_values, find_fields
+from filterd.mail.headers import MAX_VALUE_BYTES, Fields, both_ends, decode_values, find_fields
 
 MAX_DELIMITERS = 2000  # lines that start with "--"; past them, only parts with text are sought
 MAX_LATE_PARTS = 200
+MAX_PART_HEADER_BYTES = 8000
 MAX_ENCLOSED = 8  # messages directly inside one another; multiparts nest without limit
 _SCAN_BYTES = 1 << 20  # at a time, so that other threads get their turn
 CONTENT_FIELDS = frozenset([b"content-type", b"content-transfer-encoding", b"content-disposition"])
@@ -60,13 +61,7 @@ class Part(NamedTuple):
 
     def text(self, raw: bytes, limit: int) -> str:
         """The body, decoded; of one over the limit, the two ends. Undeclared text is UTF-8."""
-        if self.end - self.start <= limit:
-            body = raw[self.start : self.end]
-        else:
-            head, tail = raw[self.start : self.start + limit // 2], self.end - limit // 2
-            # Whole lines keep base64 in step.
-            body = head[: head.rfind(b"\n") + 1 or None]
-            body += raw[raw.find(b"\n", tail, tail + 1000) + 1 or tail : self.end]
+        body = both_ends(raw, self.start, self.end, limit)
         charset = _CHARSET.search(self.fields.get(b"content-type", b""))
         encoding = _ENCODING.match(self.fields.get(b"content-transfer-encoding", b""))
         label = charset[1] if charset else b"utf-8"
@@ -131,7 +126,7 @@ def _part_at(raw: bytes, start: int) -> Part:
     """The part whose header follows the line feed at or after this position."""
     end = _HEADER_END.search(raw, start)
     body = end.end() if end else len(raw)
-    fields = find_fields(raw, start, body, CONTENT_FIELDS)
+    fields = find_fields(both_ends(raw, start, body, MAX_PART_HEADER_BYTES), CONTENT_FIELDS)
     return Part(media_type_of(fields), fields, body)
 
 

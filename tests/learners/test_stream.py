@@ -148,7 +148,8 @@ def test_calibration_recovers_a_known_curve_despite_wrong_labels(noise):
     margins = chance.uniform(-2, 2, 20_000).astype(np.float32)
     is_spam = chance.logistic(size=len(margins)) < 8 * (margins - 0.1)
     fit = calibrate(margins, is_spam ^ (chance.random(len(margins)) < noise))
-    assert (fit.ham_slope, fit.spam_slope) == pytest.approx((8, 8), rel=0.15)
+    assert [fit.log_odds(-0.4), fit.log_odds(0.6)] == pytest.approx([-4, 4], rel=0.15)
+    assert fit.log_odds(fit.margin_at(3)) == pytest.approx(3)
     assert fit.threshold == pytest.approx(0.1, abs=0.03)
     assert fit.noise == pytest.approx(noise, abs=0.006)
 

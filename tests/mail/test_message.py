@@ -160,7 +160,6 @@ def test_hidden_html_is_not_read(hidden):
         'a <td bgcolor="#000"><font color="white">b</font></td>',
         'a <p style="opacity:0.9;font-size:12px;margin:0">b</p>',
         "<style>@media (max-width:9px) { .x { display:none } }</style>a <i class=x>b</i>",
-        '<div style="display:none">a b</div>',
     ],
 )
 def test_text_that_may_show_is_read(source):
