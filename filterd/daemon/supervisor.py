@@ -178,6 +178,7 @@ class Supervisor:
             elif child.hangs(now, self._config.limits.scoring_seconds):
                 log.error("ending a process that hangs", role=child.role.__name__)
                 child.process.kill()
+                child.process.join(1)
 
     def _bury(self, child: Child) -> None:
         self._children.remove(child)
