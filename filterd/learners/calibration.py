@@ -1,8 +1,7 @@
 """From margins to log-odds, fitted on the margins that messages got before they were learned.
 
-Corrections alone are a biased sample: they are all mistakes. So the sample is the mail that came
-in bulk or was drawn regardless of its score. A drawn message counts as rightly judged until
-somebody labels it otherwise. With little evidence the fit stays near a cautious default.
+The curve is logistic, with its own slope on each side of the threshold, and allows for wrong
+labels. Any sample gives a bounded, rising curve; a small one gives a cautious one.
 """
 
 import math
@@ -11,13 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.learners.vector import Arrays
-
-CAPACITY = 32_768
-
 MIN_SLOPE, MAX_SLOPE = 4.0, 16.0
-# If mistakes go unreported, mail that nobody labelled looks flawless. It supports only this.
-UNLABELLED_SLOPE = 7.0
 # If only missed spam is reported, the threshold would creep into the ham.
 MIN_THRESHOLD, MAX_THRESHOLD = -0.4, 0.9
 HAM_PER_SLOPE = 100  # a slope past the least must be earned, by so much ham for each unit
@@ -64,79 +57,7 @@ class Calibration(NamedTuple):
         return agreement / (agreement + self.noise * (1 - agreement))
 
 
-class Summary(NamedTuple):
-    calibration: Calibration
-    ham_margins: NDArray[np.float32]  # ascending
-
-
-class Sample:
-    """The margins and believed labels of the latest messages."""
-
-    def __init__(self, arrays: Arrays | None = None) -> None:
-        self._keys: NDArray[np.int64] = np.zeros(CAPACITY, np.int64)
-        self._margins: NDArray[np.float32] = np.zeros(CAPACITY, np.float32)
-        self._is_spam: NDArray[np.bool_] = np.zeros(CAPACITY, np.bool_)
-        self._is_labelled: NDArray[np.bool_] = np.zeros(CAPACITY, np.bool_)
-        self._size = 0
-        self._summary: Summary | None = None
-        if arrays:
-            self._size = len(arrays["keys"])
-            for name, array in self.to_arrays().items():
-                array[:] = arrays[name]
-        self._places = {key: n for n, key in enumerate(self._keys[: self._size].tolist())}
-
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        held = slice(self._size)
-        return {
-            "keys": self._keys[held],
-            "margins": self._margins[held],
-            "is_spam": self._is_spam[held],
-            "is_labelled": self._is_labelled[held],
-        }
-
-    def add(self, key: int, margin: float, is_spam: bool, is_labelled: bool) -> None:
-        """A message counts once, with the margin that it got first."""
-        if key in self._places:
-            return
-        if self._size == CAPACITY:
-            self._size, self._summary = CAPACITY * 3 // 4, None
-            for array in (self._keys, self._margins, self._is_spam, self._is_labelled):
-                array[: self._size] = array[-self._size :]
-            self._places = {key: n for n, key in enumerate(self._keys[: self._size].tolist())}
-        place = self._places[key] = self._size
-        self._keys[place], self._margins[place], self._is_spam[place] = key, margin, is_spam
-        self._is_labelled[place] = is_labelled
-        self._size += 1
-        if self._fitted_size() == self._size:
-            self._summary = None
-
-    def relabel(self, key: int, is_spam: bool | None) -> bool:
-        """Whether that changed anything. With None, the margin's own verdict stands again."""
-        if (place := self._places.get(key)) is None:
-            return False
-        label = self._margins[place] > 0 if is_spam is None else is_spam
-        if label == self._is_spam[place]:
-            return False
-        self._is_spam[place], self._summary = label, None
-        return True
-
-    def _fitted_size(self) -> int:
-        """Rounded down, so that the fit is redone only when the sample has grown by a few %."""
-        return self._size - self._size % (1 << max(3, self._size.bit_length() - 6))
-
-    def summary(self) -> Summary:
-        if self._summary is None:
-            used = slice(self._fitted_size())
-            margins, is_spam = self._margins[used], self._is_spam[used]
-            labelled_share = float(self._is_labelled[used].sum() / max(1, len(margins)))
-            calibration = calibrate(margins, is_spam, labelled_share)
-            self._summary = Summary(calibration, np.sort(margins[~is_spam]))
-        return self._summary
-
-
-def calibrate(
-    margins: NDArray[np.float32], is_spam: NDArray[np.bool_], labelled_share: float = 1
-) -> Calibration:
+def calibrate(margins: NDArray[np.float32], is_spam: NDArray[np.bool_]) -> Calibration:
     """A logistic fit to margins that are given oldest first."""
     # Later margins come from a model more like today's.
     recency = np.linspace(0, 1, len(margins) + 1)[1:]
@@ -152,12 +73,10 @@ def calibrate(
     even = min(max(-intercept / max(slope, MIN_SLOPE), MIN_THRESHOLD), MAX_THRESHOLD)
     sides = [np.minimum(_GRID - even, 0), np.maximum(_GRID - even, 0)]
     slopes = _logistic_fit(sides, ham, spam, noise, BEND * sides[1] ** 2)
-    steepest = UNLABELLED_SLOPE + labelled_share * (MAX_SLOPE - UNLABELLED_SLOPE)
-    steepest = min(steepest, MIN_SLOPE + int((~is_spam).sum()) / HAM_PER_SLOPE)
-    below, above = np.clip(
-        slopes, [MIN_SLOPE, MIN_SLOPE - BEND], [steepest, steepest - BEND]
-    ).tolist()
-    return Calibration(below, above, even + lopsidedness / (above + BEND), noise)
+    steepest = min(MAX_SLOPE, MIN_SLOPE + int((~is_spam).sum()) / HAM_PER_SLOPE)
+    below = min(max(slopes[0], MIN_SLOPE), steepest)
+    above = min(max(slopes[1] + BEND, MIN_SLOPE), steepest)  # on average, over a unit of margin
+    return Calibration(below, above - BEND, even + lopsidedness / above, noise)
 
 
 def _bin(margins: Any) -> Any:

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from filterd.learners.calibration import Calibration, tolerated_false_positives
 from filterd.learners.pins import Pins
-from filterd.learners.vector import Arrays as Arrays
-from filterd.learners.vector import Vector
+from filterd.learners.vector import Arrays, Vector
 
 MIN_EXAMPLES = 10
 

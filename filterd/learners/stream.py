@@ -12,10 +12,10 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.learners.calibration import CAPACITY, Sample
 from filterd.learners.memory import Example, Memory
 from filterd.learners.pa_amu import HAM_MARGIN, SPAM_MARGIN
 from filterd.learners.pins import Pins
+from filterd.learners.sample import CAPACITY, Sample
 from filterd.learners.scorer import MIN_EXAMPLES, Scorer
 from filterd.learners.vector import Arrays, Vector
 from filterd.learners.weights import Weights
@@ -26,13 +26,13 @@ REPLAYS = 4  # updates in a round, after the one on the new message
 MAX_STEP = 1.0  # how far one update can move its example's margin
 MIN_TRUST = 0.15  # the share of a step that even the most doubtful label gets
 MATURE = 100  # labels of each class; a younger model is in no position to doubt one
-ROUNDS_PER_FIT = 10_000  # a larger fit spreads so many rounds over its lessons
+ROUNDS_PER_FIT = 5000  # a larger fit spreads so many rounds over its lessons
 
 # Mail that nobody corrected teaches gently, and only where the verdict was clear.
 UNREPORTED_STEP, UNREPORTED_REPLAYS = 0.2, 2
 CLEAR_HAM, CLEAR_SPAM = 0.5, 0.8  # margins; a false positive is the worse mistake to learn
 
-# It teaches only while users are seen to report mistakes, or the model would learn its own. Each
+# It counts only while users are seen to report mistakes, or the model would learn its own. Each
 # reported mistake among the drawn mail earns a credit; verdicts left standing use credit up, close
 # calls fastest, since about one in four of those is wrong.
 MAX_CREDIT = 3.0
@@ -92,7 +92,7 @@ class StreamLearner:
         if lesson.kind == "correction":
             self._pins = self._pins.remove(key).add(key, vector, is_spam)
         elif lesson.kind == "bulk" and min(self._counts) >= MIN_EXAMPLES:
-            self._sample.add(key, margin, is_spam, is_labelled=True)
+            self._sample.add(key, margin, is_spam, is_checked=True)
         if self._sample.relabel(key, is_spam):
             self._earn(1)
         self._labels[key] = is_spam
@@ -136,9 +136,9 @@ class StreamLearner:
     def _learn_unreported(self, key: int, lesson: Lesson) -> None:
         vector, is_spam = lesson.vector, bool(lesson.is_spam)
         label = self._labels.get(key, is_spam)
-        self._sample.add(key, lesson.margin, label, key in self._labels)
         is_close = abs(lesson.margin - self._sample.summary().calibration.threshold) < CLOSE_CALL
         self._earn(1 if label != is_spam else -CLOSE_CALL_COST if is_close else -CLEAR_CALL_COST)
+        self._sample.add(key, lesson.margin, label, is_checked=self._credit > 0)
         if key in self._labels or not self._credit:
             return
         sign = _SIGNS[is_spam]
@@ -160,7 +160,7 @@ class StreamLearner:
         key, vector, is_spam = _short_key(lesson.key), lesson.vector, bool(lesson.is_spam)
         self._pins = self._pins.remove(key)
         self._labels.pop(key, None)
-        self._sample.relabel(key, None)
+        self._sample.unlabel(key)
         self._counts[is_spam] = max(0, self._counts[is_spam] - 1)
         example = self._memories[is_spam].remove(key) or Example(key, vector)
         self._weights.step(vector, example.moved, example.moved, -_SIGNS[is_spam])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from filterd.learners.calibration import MAX_SLOPE, calibrate, tolerated_false_positives
+from filterd.learners.sample import CAPACITY
 from filterd.learners.scorer import MIN_EXAMPLES, Scorer
 from filterd.learners.stream import Lesson, StreamLearner
 from filterd.learners.vector import Vector
@@ -140,6 +141,14 @@ def test_unreported_mail_teaches_only_once_users_are_seen_to_report():
     for lesson in lessons(10, start=200):
         draw(learner, lesson.key, lesson.vector)
     assert not np.array_equal(learner.scorer().to_arrays()["weights"], before)
+
+
+def test_a_long_run_without_reports_leaves_the_calibration_as_it_was():
+    learner, vector = trained(100), vector_of("anything")
+    before = learner.scorer().log_odds(0.5)
+    for number, margin in enumerate(np.random.default_rng(0).uniform(-1, 2, CAPACITY + 1000)):
+        learner.learn(Lesson(f"drawn {number}", vector, margin > 0, "unreported", margin))
+    assert learner.scorer().log_odds(0.5) == before
 
 
 @pytest.mark.parametrize("noise", [0, 0.03])
