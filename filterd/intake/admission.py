@@ -48,8 +48,9 @@ class Admission:
 
     def admit(self, client: Client, transport: asyncio.BaseTransport) -> Refusal | None:
         if not peer_is_in(transport, self._allowed_clients):
-            count_problem("refused_client")
-            log.warning("client not in allowed_clients", peer=transport.get_extra_info("peername"))
+            if peer := transport.get_extra_info("peername"):  # else it has hung up already
+                count_problem("refused_client")
+                log.warning("client not in allowed_clients", peer=peer[0])
             return "client not allowed"
         if len(self._clients) >= self._most_clients:
             count_problem("over_limit")

@@ -27,6 +27,7 @@ class Spool:
         self._size_limit = size_limit
         self._memory = bytearray()
         self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
         self.size = 0
         self.is_too_large = False
         self.has_failed = False
@@ -71,7 +72,6 @@ class Spool:
 
     def _write(self, data: bytes) -> None:
         if self._file is None:
-            self._lock = threading.Lock()
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             self._file.write(self._memory)
             self._memory.clear()

@@ -128,7 +128,8 @@ class _Connection(asyncio.StreamReaderProtocol):
 
     async def _refuse(self, error: RequestError) -> None:
         await self._send([error.reply])
-        self._writer.write_eof()
+        if not self._writer.is_closing():
+            self._writer.write_eof()
         # Closing with input unread would reset the connection, and the client lose the reply.
         with contextlib.suppress(RequestError):
             while await self._reader.read(BLOCK_BYTES):

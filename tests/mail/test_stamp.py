@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from filterd.mail.message import read_message
 from filterd.mail.stamp import score_of, stamp, stamp_pieces, stamped_action
 from filterd.verdict import ACTIONS
 from tests.needs import need_program
@@ -79,6 +80,13 @@ def test_imitations_are_removed_wherever_they_stand(imitation, line_end):
 )
 def test_odd_beginnings(raw, after_the_stamp):
     assert unstamped(stamp(raw, verdict())) == after_the_stamp
+
+
+@pytest.mark.parametrize("opening", [b"", b"\n", b" ", b"\xef\xbb\xbf", b"From a b\n", b"Junk\n"])
+@pytest.mark.parametrize("rest", [MESSAGE, b"Just words\n"])
+def test_the_stamp_leaves_the_identity_alone(opening, rest):
+    stamped = stamp(opening + rest, verdict("tag"), "[SPAM]")
+    assert read_message(stamped, subject_prefix="[SPAM]").id == read_message(opening + rest).id
 
 
 def test_an_mbox_from_line_stays_first():

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import re
 import socket
+import struct
 import threading
+import time
 
 import uvloop
 
@@ -71,6 +73,13 @@ class FrontEnd:
 
     def begin_drain(self):
         self._loop.call_soon_threadsafe(self._stopping.set)
+
+    def cut_off(self, data):
+        """Send the bytes, and reset the connection without waiting for any answer."""
+        with socket.create_connection(("127.0.0.1", self.port)) as client:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            client.sendall(data)
+            time.sleep(0.001)
 
     def is_running(self):
         return self._thread.is_alive()

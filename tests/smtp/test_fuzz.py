@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from filterd.smtp.wire import command, frame, parse_path
-from tests.smtp.rig import mail
+from tests.smtp.rig import mail, unstamped
 
 
 def joined(*fragments, most=20):
@@ -57,3 +57,13 @@ def test_any_stream_of_commands_leaves_the_session_in_step(proxy, hop):
         client.close()
 
     check()
+
+
+def test_a_reset_at_any_byte_passes_on_the_whole_message_or_nothing(proxy, hop, capsys):
+    server = proxy()
+    session = b"EHLO x\r\nMAIL FROM:<a@x>\r\nRCPT TO:<b@x>\r\nDATA\r\n%b.\r\nQUIT\r\n" % mail()
+    for end in range(len(session) + 1):
+        server.cut_off(session[:end])
+    assert server.connect().send(mail()).startswith(b"250")
+    assert {unstamped(message.raw) for message in hop.messages} == {mail()}
+    assert "failed" not in capsys.readouterr().out

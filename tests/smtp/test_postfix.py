@@ -13,6 +13,8 @@ from tests.servers.postfix import Postfix
 from tests.waiting import wait_until
 
 SIZE_LIMIT = 200_000
+# Their headers hold a line that is no field. Before the queue, Postfix mends that after filterd.
+REPAIRED_BY_POSTFIX = ("raw_email_incorrect_header.eml", "example13.eml")
 SPAM, HAM = sample("offer.eml"), sample("meeting.eml")
 
 
@@ -102,8 +104,7 @@ def test_the_mime_samples_keep_their_identity(site, corpus):
             rejected += 1
             continue
         raw = site.arrival(f"sample{number}@example.org").raw
-        # Postfix ends a header at a line that is no field, and in this set-up does so afterwards.
-        if (site.snippet, path.name) != ("before-queue", "raw_email_incorrect_header.eml"):
+        if site.snippet == "after-queue" or path.name not in REPAIRED_BY_POSTFIX:
             assert f"X-Filterd-Id: {read_message(raw).id}".encode() in raw, path
     assert rejected < 20
 

@@ -194,3 +194,13 @@ def test_any_request_gets_a_well_formed_reply(spamd):
             assert len(reply.partition(b"\r\n\r\n")[2]) == int(length[1])
 
     check()
+
+
+def test_a_reset_at_any_byte_does_no_harm(spamd, capsys):
+    server = spamd()
+    for method in (b"PROCESS", b"WRONG"):
+        request = b"%b SPAMC/1.5\r\nContent-length: %d\r\n\r\n%b" % (method, len(SPAM), SPAM)
+        for end in range(len(request) + 1):
+            server.cut_off(request[:end])
+    assert server.ask("CHECK").startswith(OK)
+    assert "failed" not in capsys.readouterr().out
