@@ -17,8 +17,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.learners.scorer import Arrays
-from filterd.learners.vector import DIMENSIONS, TEXT_DIMENSIONS, Vector
+from filterd.learners.vector import DIMENSIONS, TEXT_DIMENSIONS, Arrays, Vector
 
 CORRECTIONS_TO_CONVINCE = 3
 CONVINCED_LOG_ODDS = 5.0  # past quarantine's default cost; one user's taste never rejects mail

@@ -4,7 +4,7 @@ The model's real mistakes lie mostly near its boundary. A user who files good ma
 reverse, keeps contradicting it where it is sure. So each mailbox has a count of doubt for each
 label, a CUSUM (Page, 1954): a label that contradicts a sure model raises it, and any other label,
 or time, lowers it. Labels teach at once until the count passes a limit. Then the past month's are
-taken back, and later ones are withheld until the count has fallen.
+taken back, and later ones are withheld until the count has stayed low for three weeks.
 """
 
 from typing import Any, NamedTuple, Self
@@ -13,15 +13,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.learners.scorer import Arrays, Scorer
+from filterd.learners.scorer import Scorer
 from filterd.learners.stream import Kind, Lesson
-from filterd.learners.vector import Vector
+from filterd.learners.vector import Arrays, Vector
 
 SURE_LOG_ODDS = 3.0
 MATURE_EXAMPLES = 200  # of each class; a younger model is in no position to doubt anybody
 PROBATION_DAYS = 30  # how far back labels are taken back, and how long a referee serves
 DOUBT_LIMIT = 12.0  # in contradictions
-MOST_DOUBT = 40.0
+MOST_DOUBT = 20.0
+SUSPENSION_DAYS = 21  # a flood has stretches of mail that the model is unsure of
 RELIEF_A_LABEL = 0.5
 RELIEF_A_DAY = 1.0
 LESSONS_ON_PROBATION = 256  # for the whole site
@@ -81,6 +82,7 @@ class _Probation(msgspec.Struct, array_like=True):
 
 class Trust(msgspec.Struct):
     doubts: dict[Account, tuple[float, float]] = {}  # each with the time of its last change
+    suspended_until: dict[Account, float] = {}
     probation: list[_Probation] = []
     withheld: dict[str, set[str]] = {}  # the keys, by mailbox
 
@@ -94,6 +96,8 @@ class Trust(msgspec.Struct):
         if doubt > 0:
             self.doubts[account] = (doubt, max(time, since))
         if doubt > DOUBT_LIMIT:
+            self.suspended_until[account] = time + SUSPENSION_DAYS * _DAY
+        if time < self.suspended_until.get(account, time):
             taken_back = self._take_back(account, since=time - PROBATION_DAYS * _DAY)
             keys = self.withheld.setdefault(mailbox, set())
             keys.update(each.key for each in (*taken_back, lesson))
@@ -119,15 +123,8 @@ class Trust(msgspec.Struct):
         return [each.lesson() for each in reversed(own) if each.time >= since]
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        state = (list(self.doubts.items()), self.probation, self.withheld)
-        return {
-            "state": np.frombuffer(msgspec.msgpack.encode(state, order="deterministic"), np.uint8)
-        }
+        return {"state": np.frombuffer(msgspec.msgpack.encode(self), np.uint8)}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        doubts, probation, withheld = msgspec.msgpack.decode(arrays["state"].tobytes(), type=_State)
-        return cls(dict(doubts), probation, withheld)
-
-
-_State = tuple[list[tuple[Account, tuple[float, float]]], list[_Probation], dict[str, set[str]]]
+        return msgspec.msgpack.decode(arrays["state"].tobytes(), type=cls)

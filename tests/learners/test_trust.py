@@ -43,8 +43,9 @@ def test_doubt_touches_no_other_mailbox_and_no_other_label():
 
 def test_trust_returns_within_a_month():
     trust, _ = flooded(1000)
-    assert not trust.rule_on("ann", lesson(1000), UNSURE, 7 * DAY).teaches
-    assert trust.rule_on("ann", lesson(1001), UNSURE, 30 * DAY).teaches
+    lull = [trust.rule_on("ann", lesson(n), UNSURE, 9 * DAY) for n in range(1000, 1100)]
+    assert not any(ruling.teaches for ruling in lull)
+    assert trust.rule_on("ann", lesson(1100), UNSURE, 30 * DAY).teaches
 
 
 def test_the_unremarkable_start_of_a_flood_is_taken_back_too():
