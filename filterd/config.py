@@ -185,8 +185,14 @@ class Config(Section, frozen=True):
 
     def __post_init__(self) -> None:
         rules: list[Config | RecipientRule] = [self, *self.recipients.values()]
-        if any(rule.always_pass for rule in rules) and not self.trusted_hop:
+        passes_senders = any(rule.always_pass for rule in rules)
+        if passes_senders and not self.trusted_hop:
             raise ValueError("always_pass needs trusted_hop, or a forged From header could use it")
+        if passes_senders and self.can_reject:
+            raise ValueError(
+                "always_pass cannot work with smtp.before_queue: the mail server has not yet"
+                " checked the sender there, so anybody could forge its Authentication-Results"
+            )
         if self.store.verdict_days < self.metrics.window_days:
             raise ValueError("store.verdict_days must be at least metrics.window_days")
 

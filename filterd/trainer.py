@@ -129,6 +129,7 @@ class Trainer:
         learner, self._learner = self._learner, None
         if learner is None:
             return None
+        distrusted = learner.model().withheld.keys()
         for entry, replaced in reading.changes(
             self._database, self._version.position, progress.head
         ):
@@ -139,6 +140,8 @@ class Trainer:
                 learner.forget(old)
             if new := _teaching(entry):
                 learner.learn(new)
+        if learner.model().withheld.keys() - distrusted:
+            builds.request_rebuild(self._database)  # to remove all trace of that mailbox's labels
         position = max(progress.head, self._version.position)
         self._learner, self._version = learner, self._version._replace(position=position)
         return learner

@@ -35,6 +35,10 @@ def load(tmp_path, text, encoding="utf-8"):
         ('subject_prefix = "a\\nBcc: b"', "subject_prefix: holds a character"),
         ("always_pass = ['a@example.com']", "always_pass needs trusted_hop"),
         ("[recipients.'a@example.org']\ncosts = {tag = -1}", "recipients.*a@example.org.*costs"),
+        (
+            f"trusted_hop = 'mx'\nalways_pass = ['a']\n{RELAY}before_queue = true",
+            "cannot work with",
+        ),
         ("[store]\nurl = 'mysql://u:hush@db'", "store.url: must start with postgresql://$"),
         ("state_dir = 5", "state_dir: Expected a path"),
         ("scenario = tag", "not valid TOML.*line 1"),

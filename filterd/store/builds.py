@@ -78,7 +78,6 @@ def bring_forward(database: Database, token: int, position: int, content: bytes)
 
 
 def request_rebuild(database: Database) -> None:
-    """For a build whose content proved damaged."""
     with database.writing_journal() as connection:
         query = update(counters).where(counters.c.name.in_(("head", "stale")))
         connection.execute(query.values(value=_counter("head") + 1))
