@@ -14,8 +14,9 @@ from filterd.maildir import refile
 from filterd.maildir.changes import Change
 from filterd.maildir.directory import Directory
 from filterd.maildir.folders import Marks
-from filterd.maildir.names import INBOX, directory_of, split_file_name
+from filterd.maildir.names import INBOX, directory_of, keyword_letters
 from filterd.service import Service
+from filterd.verdict import Action
 
 # The proxy records a verdict only after the next hop has taken the message.
 _RECORD_PATIENCE_SECONDS = 1.5
@@ -63,6 +64,11 @@ def is_delivery(change: Change, marks: Marks, stored: Stored) -> bool:
     return all(came - time < _LONGEST_DELIVERY_SECONDS for time in times)
 
 
+def belongs_in_junk(action: Action | None, file: str) -> bool:
+    # A keyword is a letter that would mean something else in another folder.
+    return action == "quarantine" and not keyword_letters(file)
+
+
 def filter_delivery(
     service: Service, mailbox: Directory, user: str, change: Change, stored: Stored
 ) -> Filed:
@@ -72,9 +78,7 @@ def filter_delivery(
     if config.shadow:
         return Filed(INBOX, file, raw, judgement)
     action = judgement.verdict.action if judgement else stamped_action(raw)
-    # A keyword is a letter that means something else in another folder.
-    has_keywords = any(flag.islower() for flag in split_file_name(file)[1])
-    is_junk = action == "quarantine" and not has_keywords
+    is_junk = belongs_in_junk(action, file)
     folder = directory_of(config.maildir.junk) if is_junk else INBOX
     if judgement and len(raw) < config.limits.message_bytes:
         raw = stamp(raw, judgement.verdict, config.subject_prefix)

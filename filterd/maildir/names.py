@@ -119,3 +119,7 @@ def split_file_name(name: str) -> tuple[str, str]:
     """The part of a message file's name that never changes, and its flags."""
     base, _, info = name.partition(":")
     return base, info.removeprefix("2,")
+
+
+def keyword_letters(name: str) -> set[str]:
+    return {flag for flag in split_file_name(name)[1] if flag.islower()}

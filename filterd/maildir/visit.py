@@ -98,7 +98,7 @@ class Visit:
             self._notes.save([copy._replace(digest=UNREADABLE)])
 
     def _marks(self, change: Change) -> Marks:
-        letters = {flag for flag in names.split_file_name(change.file)[1] if flag.islower()}
+        letters = names.keyword_letters(change.file)
         if letters and change.folder not in self._keywords:
             with self._root.child(change.folder) as top:
                 self._keywords[change.folder] = folders.read_keywords(top)
@@ -164,6 +164,10 @@ class Visit:
             return None
         if self._role(change.folder) == "junk":
             return "spam"
+        if refile.is_replacement(change.base) and arrivals.belongs_in_junk(
+            stamped_action(raw), change.file
+        ):
+            return "spam"  # filed just before a crash
         junk = names.directory_of(self._service.config.maildir.junk)
         if change.is_listed and self._root.status(junk):
             with self._root.child(junk) as top:

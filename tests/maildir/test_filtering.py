@@ -131,8 +131,8 @@ def test_a_new_user_and_a_restored_mailbox(tmp_path, root, running):
         (newcomer / part).mkdir(parents=True)
     drop(newcomer, mail("spam"))
     drop(newcomer, mail("spam brought along"), part="cur", flags="", mtime=1_000_000_000)
-    wait_until(lambda: contents(newcomer, ".Junk") == ["spam"])
-    assert contents(newcomer) == ["spam brought along"]
+    wait_until(lambda: running.service.records)
+    assert (contents(newcomer), contents(newcomer, ".Junk")) == (["spam brought along"], ["spam"])
     assert (newcomer / ".Learn.Spam" / "cur").is_dir()
 
     root.rename(root.with_name("old"))
@@ -201,7 +201,7 @@ class Killed(BaseException):
 
 
 @pytest.mark.parametrize("step", ["move", "unlink", "record"])
-@pytest.mark.parametrize("meanwhile", ["nothing", "fetched"])
+@pytest.mark.parametrize("meanwhile", ["nothing", "fetched", "rescued"])
 def test_a_crash_while_filing_loses_and_doubles_nothing(
     root, running, monkeypatch, step, meanwhile
 ):
@@ -224,8 +224,12 @@ def test_a_crash_while_filing_loses_and_doubles_nothing(
     if meanwhile == "fetched":
         for file in message_files(root):
             file.rename(file.parent.with_name("cur") / f"{file.name}:2,")
-    assert running.start().corrections == []
-    assert (contents(root), contents(root, ".Junk"), list(root.glob("tmp/*"))) == ([], ["spam"], [])
+    rescued = list(root.glob(".Junk/new/*")) if meanwhile == "rescued" else []
+    for file in rescued:
+        file.rename(root / "cur" / f"{file.name}:2,S")
+    assert running.start().corrections == [("spam", "ham")] * len(rescued)
+    assert contents(root, "" if rescued else ".Junk") == ["spam"]
+    assert (len(message_files(root)), list(root.glob("tmp/*"))) == (1, [])
 
 
 @pytest.mark.parametrize(
@@ -267,7 +271,16 @@ def test_a_move_that_overtook_filing(root, running, original_to, replacement_to,
         (replacement,) = root.glob("new/*")
         replacement.rename(root / replacement_to / "new" / replacement.name)
     assert running.corrections == []
-    assert [file.parent.parent.name for file in message_files(root)] == left
+    wait_until(lambda: [file.parent.parent.name for file in message_files(root)] == left)
+
+
+def test_mail_with_keywords_is_stamped_but_not_moved(root, running):
+    (root / "dovecot-keywords").write_text("0 $Label1\n")
+    drop(root, mail("spam"), flags="a")
+    assert running.corrections == []
+    (file,) = message_files(root)
+    assert (file.parent, file.name[-4:]) == (root / "new", ":2,a")
+    assert b"X-Spam-Flag: YES" in file.read_bytes()
 
 
 def test_a_full_disk_only_delays(root, running, monkeypatch):
