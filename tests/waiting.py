@@ -1,12 +1,22 @@
 """Ports and patience for tests that run real servers."""
 
+import contextlib
+import itertools
+import os
 import socket
 import time
 
+# Below the ports that the kernel gives to outgoing connections, one of which could take a port
+# before its server does. Each test process keeps to a range of its own.
+_FIRST_PORT = 12_000 + os.getpid() % 40 * 500
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 500))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in itertools.islice(_ports, 500):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no free port")
 
 
 def wait_until(condition, seconds=30):
