@@ -101,9 +101,10 @@ def _read_parts(message: Message, raw: bytes, parts: list[Part]) -> None:
 
 def _shorten(text: str) -> str:
     """Blanks go first, so that no amount of them can push the words past the limit."""
-    if not text.isascii():
-        text = INVISIBLE.sub("", text)
-    return _ends(" ".join(text.split()))
+    text = " ".join(text.split())
+    if not text.isascii() and INVISIBLE.search(text):
+        text = " ".join(INVISIBLE.sub("", text).split())
+    return _ends(text)
 
 
 def _ends(text: str) -> str:

@@ -158,6 +158,8 @@ def test_hidden_html_is_not_read(hidden):
     [
         'a <td style="font-size:0"><div style="font-size:14px">b</div></td>',
         'a <td bgcolor="#000"><font color="white">b</font></td>',
+        'a <p title="display:none" class="x hidden y">b</p>',
+        'a <p style="display:none;display:block;/*opacity:0*/max-height:0">b</p>',
         'a <p style="opacity:0.9;font-size:12px;margin:0">b</p>',
         "<style>@media (max-width:9px) { .x { display:none } }</style>a <i class=x>b</i>",
     ],
