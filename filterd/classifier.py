@@ -8,7 +8,7 @@ from filterd.learners.vector import Vector
 from filterd.mail.features import extract_features
 from filterd.mail.message import Message
 from filterd.model import Model
-from filterd.policy import Policy, mailbox_names, strongest_action, thresholds_in_force
+from filterd.policy import Policy, strongest_action, thresholds_in_force
 from filterd.verdict import ACTIONS, Verdict
 
 
@@ -44,7 +44,7 @@ def judge(
         thresholds = thresholds_in_force(rule, floor, can_reject)
         if not model.shared.is_ready:
             return Verdict(message.id, "pass", shared_log_odds, thresholds, "not-ready")
-        log_odds = model.adjusted(shared_log_odds, vector, mailbox_names(recipient), message)
+        log_odds = model.adjusted(shared_log_odds, vector, policy.mailboxes_of(recipient), message)
         if rule.passes(message.authenticated_sender):
             return Verdict(message.id, "pass", log_odds, thresholds, "always-pass")
         return Verdict(message.id, strongest_action(log_odds, thresholds), log_odds, thresholds)

@@ -7,14 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from filterd.config import Config, RecipientRule
+from filterd.mailboxes import mailbox_name, mailbox_names
 from filterd.verdict import ACTIONS, Action
-
-
-def mailbox_names(recipient: str) -> tuple[str, str]:
-    """The mailboxes that a recipient may mean, the more exact first: user@domain, then user."""
-    local, at, domain = recipient.lower().partition("@")
-    user = local.partition("+")[0]
-    return user + at + domain, user
 
 
 def _domain(address: str) -> str:
@@ -44,6 +38,12 @@ class Policy:
         self._config = config
         self._overrides = {_entry(name): rule for name, rule in config.recipients.items()}
         self._site_rule = self._combine([])
+        deliver = config.smtp.deliver if config.smtp else None
+        self._catch_all = (mailbox_name(deliver),) if deliver else ()
+
+    def mailboxes_of(self, recipient: str) -> tuple[str, ...]:
+        """Whose corrections may count for a recipient, the likeliest first."""
+        return mailbox_names(recipient) + self._catch_all
 
     def rule_for(self, recipient: str) -> Rule:
         """The site's settings, overridden by the domain's, and those by the address's."""

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from filterd.classifier import judge
-from filterd.config import Config
+from filterd.config import Config, load_config
 from filterd.learners.stream import Lesson
 from filterd.mail.features import extract_features
 from filterd.mail.message import read_message
@@ -88,6 +88,12 @@ def test_an_address_overrides_its_domain_and_that_the_site():
         "tag",
         "pass",
     ]
+
+
+def test_the_maildir_that_takes_all_mail_counts_for_every_recipient(tmp_path):
+    (tmp_path / "filterd.toml").write_text("[smtp]\ndeliver = '/home/ann/Maildir'")
+    mailboxes = Policy(load_config(tmp_path / "filterd.toml")).mailboxes_of("Info+x@example.org")
+    assert mailboxes == ("info@example.org", "info", "ann")
 
 
 def test_several_recipients_get_the_mildest_verdict(model):

@@ -1,12 +1,15 @@
 """The messages at the paths on a command line, read as the daemon reads them."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from filterd.cli.output import Skips, complain
 from filterd.config import Config
 from filterd.errors import FilterdError
 from filterd.mail.message import Message, read_message
 from filterd.sources import read_path
+
+_READ_AHEAD = 100
 
 
 def read_one(raw: bytes, config: Config) -> Message:
@@ -16,6 +19,13 @@ def read_one(raw: bytes, config: Config) -> Message:
 def read_messages(
     paths: Iterable[str], config: Config, skips: Skips
 ) -> Iterator[tuple[str, Message]]:
+    """Read some ahead, since doing one job many times over keeps its code in the CPU's cache."""
+    messages = _read_each(paths, config, skips)
+    while batch := list(islice(messages, _READ_AHEAD)):
+        yield from batch
+
+
+def _read_each(paths: Iterable[str], config: Config, skips: Skips) -> Iterator[tuple[str, Message]]:
     for path in paths:
         name = None
         try:

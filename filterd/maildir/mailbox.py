@@ -16,6 +16,7 @@ from typing import NamedTuple
 import structlog
 
 from filterd.errors import StoreError, describe
+from filterd.mailboxes import mailbox_name
 from filterd.maildir import folders, names
 from filterd.maildir.changes import SETTLE_NS, Change, Changes, NotYet
 from filterd.maildir.delivery import create_folder
@@ -161,7 +162,7 @@ class Mailbox:
 
     def _work(self, root: Directory, notes: MailboxNotes) -> None:
         deadline = time.monotonic() + TURN_SECONDS
-        user = names.mailbox_name(Path(self.path))
+        user = mailbox_name(Path(self.path))
         visit = Visit(self._around.service, notes, root, self.path, user, self.is_filtered)
         for change in self._changes.due():
             try:

@@ -1,4 +1,4 @@
-"""What the names in a Maildir++ tree mean: of a mailbox, of a folder and of a message file.
+"""What the names in a Maildir++ tree mean: of a folder and of a message file.
 
 Any name is accepted. A folder that is not known by name is an ordinary one, where mail is kept.
 """
@@ -7,7 +7,6 @@ import base64
 import binascii
 import re
 import unicodedata
-from pathlib import Path
 from typing import Literal
 
 from filterd import config
@@ -59,13 +58,6 @@ def _folded(name: str) -> str:
 _USUAL_ROLES = {
     _folded(name): role for role, listed in _USUAL_NAMES.items() for name in listed.split(",")
 }
-
-
-def mailbox_name(root: Path) -> str:
-    """The user whose maildir this is: "user@domain" for .../domain/user/Maildir, else "user"."""
-    home = root.parent if root.name.lower() in ("maildir", ".maildir") else root
-    has_domain = "@" not in home.name and re.fullmatch(r"[\w-]+(\.[\w-]+)+", home.parent.name)
-    return (f"{home.name}@{home.parent.name}" if has_domain else home.name).lower()
 
 
 def directory_of(setting: str) -> str:

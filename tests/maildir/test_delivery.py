@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from filterd import config
+from filterd.mailboxes import mailbox_name
 from filterd.maildir import names
 from filterd.maildir.delivery import create_maildir, deliver
 from tests.maildir.rig import mail
@@ -51,7 +52,7 @@ def test_dovecot_serves_the_folders_and_mail_that_filterd_makes(user):
     ],
 )
 def test_mailbox_names(path, name):
-    assert names.mailbox_name(Path(path)) == name
+    assert mailbox_name(Path(path)) == name
 
 
 @pytest.mark.parametrize(
