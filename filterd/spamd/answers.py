@@ -15,7 +15,7 @@ from filterd.errors import StoreError
 from filterd.intake.reading import judge_spooled, read_spooled
 from filterd.intake.spool import Spool
 from filterd.mail.stamp import QUARANTINE_SCORE, score_of, stamp_pieces
-from filterd.policy import mailbox_names
+from filterd.mailboxes import mailbox_names
 from filterd.service import Service
 from filterd.spamd.request import Request, RequestError, Status
 from filterd.verdict import Verdict
