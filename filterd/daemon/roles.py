@@ -68,8 +68,10 @@ def training(setting: Setting) -> None:
     learner = trainer.Trainer(database, setting.config.state_dir)
 
     def step() -> None:
-        outbox.drain(database)
-        learner.catch_up()
+        try:
+            outbox.drain(database)
+        finally:  # a record that the database refuses must not stop all learning
+            learner.catch_up()
         database.wait_for_change()
 
     _repeat("learning", step)
