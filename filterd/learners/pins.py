@@ -29,7 +29,7 @@ class Pin(NamedTuple):
 class Pins(NamedTuple):
     keys: NDArray[np.int64]
     is_spam: NDArray[np.bool_]
-    is_disputed: NDArray[np.bool_]  # by a later label on a near-duplicate; it then holds no others
+    is_narrow: NDArray[np.bool_]  # doubted or disputed, so that it holds no near-duplicates
     signatures: NDArray[np.uint8]  # a column for each pin, oldest first
 
     @classmethod
@@ -37,14 +37,16 @@ class Pins(NamedTuple):
         flags = np.empty(0, np.bool_)
         return cls(np.empty(0, np.int64), flags, flags, np.empty((2 * _BINS, 0), np.uint8))
 
-    def add(self, key: int, vector: Vector, is_spam: bool) -> "Pins":
+    def add(self, key: int, vector: Vector, is_spam: bool, is_doubted: bool) -> "Pins":
+        """A doubted correction holds near-duplicates only if it repeats an earlier one."""
         if not len(vector.indices):
             return self
+        is_narrow = is_doubted and is_spam not in self.is_spam[self._near(vector)[0]]
         kept = slice(1 - CAPACITY, None)
         return Pins(
             np.append(self.keys[kept], key),
             np.append(self.is_spam[kept], is_spam),
-            np.append(self.is_disputed[kept], False),
+            np.append(self.is_narrow[kept], is_narrow),
             np.hstack([self.signatures[:, kept], _signature(vector)[0]]),
         )
 
@@ -57,15 +59,15 @@ class Pins(NamedTuple):
         is_contrary = self.is_spam[near] != is_spam
         if not is_contrary.any():
             return self
-        is_disputed, is_replaced = self.is_disputed.copy(), np.zeros_like(self.is_disputed)
-        is_disputed[near[is_contrary]] = is_replaced[near[is_contrary & is_exact]] = True
-        return self._replace(is_disputed=is_disputed)._without(is_replaced)
+        is_narrow, is_replaced = self.is_narrow.copy(), np.zeros_like(self.is_narrow)
+        is_narrow[near[is_contrary]] = is_replaced[near[is_contrary & is_exact]] = True
+        return self._replace(is_narrow=is_narrow)._without(is_replaced)
 
     def find(self, vector: Vector) -> Pin | None:
         near, is_exact = self._near(vector)
         if not len(near):
             return None
-        holding = near[is_exact] if is_exact.any() else near[~self.is_disputed[near]]
+        holding = near[is_exact] if is_exact.any() else near[~self.is_narrow[near]]
         return Pin(bool(self.is_spam[holding[-1]]), bool(is_exact.any())) if len(holding) else None
 
     def _near(self, vector: Vector) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

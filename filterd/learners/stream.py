@@ -24,8 +24,9 @@ Kind = Literal["bulk", "correction", "implied", "unreported"]
 
 REPLAYS = 4  # updates in a round, after the one on the new message
 MAX_STEP = 1.0  # how far one update can move its example's margin
-MIN_TRUST = 0.15  # the share of a step that even the most doubtful label gets
-MATURE = 100  # labels of each class; a younger model is in no position to doubt one
+MIN_TRUST = 0.1  # the share of a step that even the most doubtful label gets
+MATURE = 20  # labels of each class; a younger model is in no position to doubt one
+NOISY = 0.01  # the share of wrong labels from which one unlikely correction is not enough
 ROUNDS_PER_FIT = 5000  # a larger fit spreads so many rounds over its lessons
 
 # Mail that nobody corrected teaches gently, and only where the verdict was clear.
@@ -36,7 +37,7 @@ CLEAR_HAM, CLEAR_SPAM = 0.5, 0.8  # margins; a false positive is the worse mista
 # reported mistake among the drawn mail earns a credit; verdicts left standing use credit up, close
 # calls fastest, since about one in four of those is wrong.
 MAX_CREDIT = 3.0
-CLOSE_CALL, CLOSE_CALL_COST, CLEAR_CALL_COST = 0.25, 0.15, 0.001
+CLOSE_CALL, CLOSE_CALL_COST, CLEAR_CALL_COST = 0.25, 0.15, 0.003
 
 _SIGNS, _MARGINS = (-1, 1), (HAM_MARGIN, SPAM_MARGIN)  # by is_spam
 
@@ -84,13 +85,14 @@ class StreamLearner:
             return
         vector, is_spam = lesson.vector, bool(lesson.is_spam)
         margin, example = self._weights.margin(vector), Example(key, vector)
+        calibration = self._sample.summary().calibration
         if min(self._counts) >= MATURE:
-            trust = self._sample.summary().calibration.trust_in_label(margin, is_spam)
-            example.trust = max(trust, MIN_TRUST)
+            example.trust = max(calibration.trust_in_label(margin, is_spam), MIN_TRUST)
         if lesson.kind != "implied":
             self._pins = self._pins.dispute(vector, is_spam)
         if lesson.kind == "correction":
-            self._pins = self._pins.remove(key).add(key, vector, is_spam)
+            is_doubted = example.trust < 0.5 and calibration.noise > NOISY
+            self._pins = self._pins.remove(key).add(key, vector, is_spam, is_doubted)
         elif lesson.kind == "bulk" and min(self._counts) >= MIN_EXAMPLES:
             self._sample.add(key, margin, is_spam, is_checked=True)
         if self._sample.relabel(key, is_spam):

@@ -100,6 +100,18 @@ def test_the_later_of_two_contrary_corrections_holds_the_near_duplicates():
     assert [log_odds(learner, each) > 0 for each in (first, second, third)] == [False, True, True]
 
 
+def test_among_many_wrong_labels_an_unlikely_correction_needs_a_second():
+    flipped = [
+        each._replace(is_spam=each.is_spam != (n % 19 == 0)) for n, each in enumerate(lessons(600))
+    ]
+    learner, text = StreamLearner.fit(flipped, len(flipped)), text_of(1000, False)
+    first, second, third = (vector_of(f"{text} {name}", name) for name in ("ann", "bob", "cyd"))
+    learner.learn(Lesson("first", first, True, "correction"))
+    assert [log_odds(learner, each) > 0 for each in (first, third)] == [True, False]
+    learner.learn(Lesson("second", second, True, "correction"))
+    assert log_odds(learner, third) > 0
+
+
 def test_a_message_without_features_is_harmless():
     learner, empty = trained(30), extract_features(read_message(b""))
     learner.learn(Lesson("empty", empty, True, "correction"))
