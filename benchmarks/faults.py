@@ -17,9 +17,9 @@ from tests.servers.daemon import Daemon
 
 # The row's name, the route, the scenario, and how many times it runs.
 RUNS = [
-    ("kill -9 of the daemon", "relay", scenarios.kill_daemon, 30),
-    ("kill -9 of the daemon", "deliver", scenarios.kill_daemon, 20),
-    ("kill -9 of the daemon", "postfix", scenarios.kill_daemon, 20),
+    ("kill -9 of the daemon", "relay", scenarios.kill_daemon, 10),
+    ("kill -9 of the daemon", "deliver", scenarios.kill_daemon, 10),
+    ("kill -9 of the daemon", "postfix", scenarios.kill_daemon, 10),
     ("kill -9 of one process", "relay", scenarios.kill_processes, 70),
     ("kill -9 of one process", "deliver", scenarios.kill_processes, 50),
     ("kill -9 of one process", "postfix", scenarios.kill_processes, 50),

@@ -11,6 +11,7 @@ from filterd.learners.pins import Pins
 from filterd.learners.vector import Arrays, Vector
 
 MIN_EXAMPLES = 10
+FEW_HAM = 100  # under this, the odds of spam are at most ten times the hams seen: too low to reject
 
 # A pin moves a message this far and no further, so that a wrong correction does little harm: the
 # message itself into quarantine or clear of tag, and just across the line if the label is doubtful
@@ -28,6 +29,8 @@ class Scorer:
         self.ham_count: int = int(arrays["counts"][0])
         self.spam_count: int = int(arrays["counts"][1])
         self.is_ready = min(self.ham_count, self.spam_count) >= MIN_EXAMPLES
+        is_young = self.is_ready and self.ham_count < FEW_HAM
+        self._ceiling = math.log(10 * self.ham_count) if is_young else math.inf
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
@@ -52,7 +55,7 @@ class Scorer:
         return self._weights.take(vector.indices) * vector.values
 
     def log_odds(self, margin: float) -> float:
-        return self._calibration.log_odds(margin)
+        return min(self._calibration.log_odds(margin), self._ceiling)
 
     def budget_threshold(self, rate: float) -> float:
         """The log-odds that at most this share of ham exceeds; infinite without the evidence."""

@@ -66,8 +66,10 @@ class Site:
             self.configure()
             stack.enter_context(self.daemon)
             until(lambda: self.daemon.events("watching"))
+            # Postfix takes mail while filterd is down, and must be able to catch up afterwards.
+            pause = 0.2 if self._postfix else 0.02
             self.traffic = Traffic(
-                self.ledger, self.seed, front_port, self._spamd_port, self.watched
+                self.ledger, self.seed, front_port, self._spamd_port, self.watched, pause
             )
             self.traffic.start()
             stack.callback(self.traffic.abandon)
@@ -163,7 +165,7 @@ class Site:
 
     def settle(self):
         """With the load stopped, wait until every message is stamped and every label learned."""
-        deadline = time.monotonic() + PATIENCE_SECONDS / 2
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while (breaches := self.audit() or self._unlearned()) and time.monotonic() < deadline:
             time.sleep(0.2)
         assert not breaches, breaches

@@ -50,10 +50,11 @@ def compose(rng, serial, subject=None):
 
 
 class Traffic:
-    def __init__(self, ledger, seed, smtp_port, spamd_port, maildir):
+    def __init__(self, ledger, seed, smtp_port, spamd_port, maildir, send_pause):
         self.done = Counter()  # "sent", "delivered", "moved" and "told"
         self._ledger, self._seed, self._maildir = ledger, seed, maildir
         self._smtp_port, self._spamd_port = smtp_port, spamd_port
+        self._send_pause = send_pause
         self._serials = itertools.count(1)
         self._rounds = itertools.count()
         self._is_abandoned = False
@@ -93,7 +94,7 @@ class Traffic:
 
     def _repeat(self, step, seed):
         rng = random.Random(seed)
-        mean_pause = 0.02 if step == self.send else 0.15
+        mean_pause = self._send_pause if step == self.send else 0.15
         while not self._stopping.wait(rng.uniform(0, 2 * mean_pause)):
             step(rng)
 

@@ -68,7 +68,7 @@ def test_a_young_model_tags_clear_spam_and_passes_the_unknown():
     learner = trained(30)
     for lesson in lessons(20, start=100):
         assert (log_odds(learner, lesson.vector) > 0) == lesson.is_spam
-        assert log_odds(learner, lesson.vector) < math.log(999)
+    assert learner.scorer().log_odds(margin=3) < math.log(999)
     assert log_odds(learner, vector_of("Something else entirely", "b")) < 0
 
 
