@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -49,14 +50,14 @@ class Bench:
     def __init__(self, corpora, peer_scores, cache, peers):
         self.corpora, self.peer_scores, self.cache, self.peers = corpora, peer_scores, cache, peers
         self.mail = functools.cache(self._mail)
-        self.run = functools.cache(self._run)
+        self.run = functools.cache(self.replayed)
         self.trained = functools.cache(self._trained)
 
     def _mail(self, stream):
         entries = read_index(self.corpora / stream, Limits().message_bytes)
         return [(entry.is_spam, entry.read()) for entry in entries]
 
-    def _run(self, stream, feedback, **harshness):
+    def replayed(self, stream, feedback, **harshness):
         """The measured outcomes, as arrays. The budget moves no flag, so it changes no lesson."""
         mail, config = self.mail(stream), Config(false_positive_budget=BUDGET)
         outcomes = list(replay(mail, len(mail), feedback, config=config, **harshness))
@@ -184,6 +185,20 @@ def harsh_table(bench):
     yield "feedback", *STREAMS
     for name, feedback, harshness in HARSH:
         yield name, *(with_interval(*bench.run(s, feedback, **harshness)[:2]) for s in STREAMS)
+    # The control for the last row: does uncorrected mail teach the model its own mistakes?
+    with mock.patch("filterd.evaluation.stream.UNREPORTED_LAG", math.inf):
+        runs = [bench.replayed(stream, feedback, **harshness) for stream in STREAMS]
+    yield "the same, learning from reports alone", *(with_interval(*run[:2]) for run in runs)
+
+
+def seeds_table(bench):
+    yield "3% wrong labels, over none", *STREAMS
+    for seed in range(5):
+        noisy = [bench.run(stream, "full", wrong_labels=0.03, seed=seed) for stream in STREAMS]
+        clean = [bench.run(stream, "full") for stream in STREAMS]
+        pairs = zip(noisy, clean, strict=True)
+        ratios = (one_minus_roca(*a[:2]) / one_minus_roca(*b[:2]) for a, b in pairs)
+        yield f"seed {seed}", *(f"{ratio:.2f}×" for ratio in ratios)
 
 
 TABLES = {
@@ -193,6 +208,7 @@ TABLES = {
     "budget": budget_table,
     "disguises": disguises_table,
     "harsh": harsh_table,
+    "seeds": seeds_table,
 }
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from filterd.cli.output import print_table
+from filterd.classifier import margin_of
 from filterd.config import Limits
 from filterd.evaluation.corpora import read_index
 from filterd.learners.stream import Lesson
@@ -39,7 +40,7 @@ class Mail(NamedTuple):
         return Teaching(Lesson(self.key, self.vector, is_spam, kind), mailbox, message=self.message)
 
     def log_odds(self, model, mailbox="other"):
-        shared = model.shared.log_odds(model.shared.margin(self.vector))
+        shared = model.shared.log_odds(margin_of(self.message, self.vector, model.shared))
         return model.adjusted(shared, self.vector, [mailbox], self.message)
 
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from filterd.learners.scorer import Scorer
 from filterd.learners.vector import Vector
-from filterd.mail.features import extract_features
+from filterd.mail.features import ends_of, extract_features
 from filterd.mail.message import Message
 from filterd.model import Model
 from filterd.policy import Policy, strongest_action, thresholds_in_force
@@ -25,6 +26,10 @@ class Judgement(NamedTuple):
     evidence: Evidence | None  # None where scoring failed
 
 
+def margin_of(message: Message, vector: Vector, scorer: Scorer) -> float:
+    return scorer.margin(vector, map(extract_features, ends_of(message)))
+
+
 def judge(
     message: Message,
     model: Model,
@@ -34,7 +39,7 @@ def judge(
 ) -> Judgement:
     """A message for several recipients gets the mildest of their verdicts."""
     vector = extract_features(message)
-    margin = model.shared.margin(vector)
+    margin = margin_of(message, vector, model.shared)
     shared_log_odds = model.shared.log_odds(margin)
     budget = policy.false_positive_budget
     floor = model.shared.budget_threshold(budget) if budget else -math.inf

@@ -60,7 +60,8 @@ def check_the_job(daemon, stream, pass_through):
     metrics = wait_until(lambda: (now := daemon.metrics())[FALSE_POSITIVES] and now)
     assert metrics[FALSE_POSITIVES] == 1
     assert metrics['filterd_messages_total{action="pass"}'] == flagged.count(False)
-    assert metrics["filterd_false_positive_ratio"] == 1 / (flagged.count(False) + 1)
+    ratio = 1 / (flagged.count(False) + 1)  # once the last group of verdicts is committed
+    wait_until(lambda: daemon.metrics()["filterd_false_positive_ratio"] == ratio)
 
     wait_until(lambda: daemon.metrics()["filterd_learning_lag_seconds"] == 0)
     near_duplicate = sent[wanted] + b"\nOne more line.\n"

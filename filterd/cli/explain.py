@@ -92,7 +92,9 @@ def _show_reasons(
     )
     if verdict.exemption == "not-ready":
         return
-    shared_log_odds, weights = weigh(message, model.shared)
+    shared_log_odds, is_by_one_end, weights = weigh(message, model.shared)
+    if is_by_one_end:
+        print("One end of its text is more like spam than the whole, so that end was judged.")
     if adjustment := round(verdict.log_odds - shared_log_odds, 1):
         print(f"Corrections of this or similar mail move its log-odds by {adjustment:+}.")
     for side, sign in (("spam", 1), ("ham", -1)):

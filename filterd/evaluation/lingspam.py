@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.classifier import margin_of
 from filterd.evaluation.corpora import Entry
 from filterd.evaluation.measures import Confusion, best_cost
 from filterd.evaluation.words import bag_of_words
@@ -23,7 +24,7 @@ from filterd.learners.stream import Lesson, StreamLearner
 from filterd.learners.svm import ProbabilisticSvm
 from filterd.learners.vector import Vector
 from filterd.mail.features import extract_features
-from filterd.mail.message import read_message
+from filterd.mail.message import Message, read_message
 
 COSTS = (1, 9, 999)
 
@@ -98,7 +99,8 @@ class Comparison:
         order = np.concatenate(classes)[np.argsort(places, kind="stable")]
         lessons = (Lesson(f"{i}", self._vectors[i], bool(self._is_spam[i]), "bulk") for i in order)
         scorer = StreamLearner.fit(lessons, len(order)).scorer()
-        margins = [scorer.margin(self._vectors[i]) for i in np.flatnonzero(test)]
+        rows = np.flatnonzero(test)
+        margins = [margin_of(self._messages[i], self._vectors[i], scorer) for i in rows]
         return np.array([scorer.log_odds(margin) for margin in margins])
 
     @cached_property
@@ -115,5 +117,9 @@ class Comparison:
         ]
 
     @cached_property
+    def _messages(self) -> list[Message]:
+        return [read_message(raw) for raw in self._mail]
+
+    @cached_property
     def _vectors(self) -> list[Vector]:
-        return [extract_features(read_message(raw)) for raw in self._mail]
+        return [extract_features(message) for message in self._messages]

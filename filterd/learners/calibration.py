@@ -16,7 +16,6 @@ MIN_THRESHOLD, MAX_THRESHOLD = -0.4, 0.9
 HAM_PER_SLOPE = 100  # a slope past the least must be earned, by so much ham for each unit
 YOUTH = 5.0  # over 20 plus the labels of the rarer class, it is taken off the log-odds
 MAX_NOISE = 0.1
-BEND = 1.0  # ham's upper tail is lighter than a logistic one, so the curve steepens there
 
 _BINS_PER_UNIT, _REACH = 32, 2
 _GRID = np.linspace(-_REACH, _REACH, 2 * _REACH * _BINS_PER_UNIT + 1)
@@ -25,6 +24,7 @@ _IMAGINED_BINS = np.searchsorted(_GRID, [-1, 0, 1])
 _IMAGINED_COUNTS = np.array([4, 1, 0.1])
 _FADE = 20  # real messages of each class, at which the imagined ones count half
 _MAX_STEPS, _MAX_CHANGE = 25, 3
+_RIDGE = 1e-6 * np.eye(2)  # keeps a step finite where the classes do not overlap
 
 Counts = NDArray[np.float64]  # of messages, at each margin of the grid
 
@@ -37,13 +37,10 @@ class Calibration(NamedTuple):
 
     def log_odds(self, margin: float) -> float:
         distance = margin - self.threshold
-        return distance * (self.spam_slope + BEND * distance if distance > 0 else self.ham_slope)
+        return distance * (self.spam_slope if distance > 0 else self.ham_slope)
 
     def margin_at(self, log_odds: float) -> float:
-        if log_odds <= 0:
-            return self.threshold + log_odds / self.ham_slope
-        root = math.sqrt(self.spam_slope**2 + 4 * BEND * log_odds)
-        return self.threshold + (root - self.spam_slope) / (2 * BEND)
+        return self.threshold + log_odds / (self.spam_slope if log_odds > 0 else self.ham_slope)
 
     def with_caution(self, labels_of_rarer_class: int) -> "Calibration":
         """A young model errs toward passing mail."""
@@ -72,11 +69,10 @@ def calibrate(margins: NDArray[np.float32], is_spam: NDArray[np.bool_]) -> Calib
     slope, intercept = _logistic_fit([_GRID, np.ones_like(_GRID)], ham, spam, noise)
     even = min(max(-intercept / max(slope, MIN_SLOPE), MIN_THRESHOLD), MAX_THRESHOLD)
     sides = [np.minimum(_GRID - even, 0), np.maximum(_GRID - even, 0)]
-    slopes = _logistic_fit(sides, ham, spam, noise, BEND * sides[1] ** 2)
+    slopes = _logistic_fit(sides, ham, spam, noise)
     steepest = min(MAX_SLOPE, MIN_SLOPE + int((~is_spam).sum()) / HAM_PER_SLOPE)
-    below = min(max(slopes[0], MIN_SLOPE), steepest)
-    above = min(max(slopes[1] + BEND, MIN_SLOPE), steepest)  # on average, over a unit of margin
-    return Calibration(below, above - BEND, even + lopsidedness / above, noise)
+    below, above = (min(max(each, MIN_SLOPE), steepest) for each in slopes)
+    return Calibration(below, above, even + lopsidedness / above, noise)
 
 
 def _bin(margins: Any) -> Any:
@@ -91,16 +87,16 @@ def _label_noise(ham: Counts, spam: Counts) -> float:
 
 
 def _logistic_fit(
-    terms: list[Counts], ham: Counts, spam: Counts, noise: float, offset: Counts | float = 0
+    terms: list[Counts], ham: Counts, spam: Counts, noise: float
 ) -> tuple[float, float]:
     """The likeliest coefficients of two terms if that share of labels is flipped."""
     line, design, total = np.zeros(2), np.stack(terms), ham + spam
     for _ in range(_MAX_STEPS):
-        true = 0.5 + 0.5 * np.tanh(np.clip((line @ design + offset) / 2, -15, 15))
+        true = 0.5 + 0.5 * np.tanh(np.clip(line @ design / 2, -15, 15))
         labelled = noise + (1 - 2 * noise) * true
         rise = (1 - 2 * noise) * true * (1 - true)
         weight = rise / (labelled * (1 - labelled))
-        (a, b), (_, d) = ((design * (total * weight * rise)) @ design.T).tolist()
+        (a, b), (_, d) = ((design * (total * weight * rise)) @ design.T + _RIDGE).tolist()
         g, h = (design @ (weight * (spam - total * labelled))).tolist()
         change = np.array([d * g - b * h, a * h - b * g]) / (a * d - b * b)
         line += np.clip(change, -_MAX_CHANGE, _MAX_CHANGE)

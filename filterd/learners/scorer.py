@@ -1,6 +1,7 @@
 """The read-only model that scores mail. It works on its arrays in place and never changes them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,10 @@ FEW_HAM = 100  # under this, the odds of spam are at most ten times the hams see
 # message itself into quarantine or clear of tag, and just across the line if the label is doubtful
 # or the message only a near-duplicate.
 PINNED_SPAM, PINNED_HAM, PINNED_NEAR = 2.5, -1.0, 0.2  # log-odds
+
+# Padding with ordinary text pulls spam into this band of margins, where few hams lie. There the
+# two ends of the text are scored alone too. A short piece is weaker evidence, hence the discount.
+UNDECIDED_FROM, UNDECIDED_TO, END_DISCOUNT = -1.3, 0.6, 0.55
 
 
 class Scorer:
@@ -39,9 +44,16 @@ class Scorer:
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return dict(self._arrays)
 
-    def margin(self, vector: Vector) -> float:
-        """The weights' margin, held on the corrected side for a near-duplicate of a correction."""
+    def unpinned_margin(self, vector: Vector, ends: Iterable[Vector] = ()) -> float:
+        """`ends` are the vectors of the text's two ends. They are seldom drawn, so make it lazy."""
         margin = float(self._weights.take(vector.indices).dot(vector.values))
+        if UNDECIDED_FROM < margin < UNDECIDED_TO:
+            return max([margin, *(self.unpinned_margin(end) - END_DISCOUNT for end in ends)])
+        return margin
+
+    def margin(self, vector: Vector, ends: Iterable[Vector] = ()) -> float:
+        """The weights' margin, held on the corrected side for a near-duplicate of a correction."""
+        margin = self.unpinned_margin(vector, ends)
         if (pin := self._pins.find(vector)) is None:
             return margin
         margin_at = self._calibration.margin_at

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from filterd.learners.memory import Example, Memory
-from filterd.learners.pa_amu import HAM_MARGIN, SPAM_MARGIN
+from filterd.learners.pa_amu import HAM_MARGIN
 from filterd.learners.pins import Pins
 from filterd.learners.sample import CAPACITY, Sample
 from filterd.learners.scorer import MIN_EXAMPLES, Scorer
@@ -22,6 +22,9 @@ from filterd.learners.weights import Weights
 
 Kind = Literal["bulk", "correction", "implied", "unreported"]
 
+# Above the paper's 1, so that one step, and so one wrong label, covers less of the way. The
+# calibration and the costs do the rest of what the paper's wider gap did against false positives.
+SPAM_MARGIN = 1.4
 REPLAYS = 4  # updates in a round, after the one on the new message
 MAX_STEP = 1.0  # how far one update can move its example's margin
 MIN_TRUST = 0.1  # the share of a step that even the most doubtful label gets

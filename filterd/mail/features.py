@@ -6,19 +6,22 @@ own size, so that a long text cannot drown the others. The work is a fixed numbe
 operations on bounded input, and nothing here fails.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from filterd.learners.vector import DIMENSIONS, INDEX_BITS, Vector
 from filterd.mail.folding import fold
 from filterd.mail.message import Message
 
-FEATURE_VERSION = 4  # raise it whenever a message would get another vector
+FEATURE_VERSION = 5  # raise it whenever a message would get another vector
 
 # In characters. Only words are taken from the middle of a text, as they are fewer than 4-grams.
-OPENING, HEAD, MIDDLE, TAIL = 150, 1500, 5000, 700
+OPENING, HEAD, MIDDLE, TAIL = 150, 1000, 3000, 500
+END = 400  # what is read alone of each end of a text that may be padded
 FIELD_LENGTH, LINK_LENGTH, LINKS_LENGTH = 100, 80, 400
 
 _GROUP_BITS = INDEX_BITS - 2
@@ -121,6 +124,13 @@ def extract_features(message: Message) -> Vector:
     squared_length = sum([weight * weight for weight, size in groups if size])
     values = [size and weight / (size * squared_length) ** 0.5 for weight, size in groups]
     return Vector(indices, np.array(values, np.float32).repeat(sizes))
+
+
+def ends_of(message: Message) -> Iterator[Message]:
+    """A long message with only the start of its text, and with only the end."""
+    if len(message.text) >= 3 * END:
+        yield replace(message, text=message.text[:END])
+        yield replace(message, text=message.text[-END:])
 
 
 def describe_features(message: Message) -> list[Source]:

@@ -96,9 +96,10 @@ def test_a_whole_mailbox_trains_and_shows_what_it_took(filterd, tmp_path):
 def test_explain_names_the_threshold_and_the_words(trained):
     out = trained("explain", OFFER).out
     assert re.search(r"spam probability of [\d.]+ is above the \w+ threshold of 0\.[59]\.", out)
-    toward_spam, toward_ham = out.split("toward ")[1:]
+    toward_spam = out.split("toward ")[1]
     words = [line.split()[-1].lower() for line in toward_spam.strip().splitlines()[1:]]
     assert sum(word in OFFER.read_text().lower() for word in words) >= 5
+    toward_ham = trained("explain", SAMPLES / "meeting.eml").out.split("toward ")[2]
     assert re.search(r"^-0\.\d+ ", toward_ham, re.MULTILINE)
 
 
