@@ -54,6 +54,9 @@ def judge(
             return Verdict(message.id, "pass", log_odds, thresholds, "always-pass")
         return Verdict(message.id, strongest_action(log_odds, thresholds), log_odds, thresholds)
 
-    verdicts = map(verdict_for, recipients or ("",))
-    mildest = min(verdicts, key=lambda verdict: (ACTIONS.index(verdict.action), verdict.log_odds))
+    mildest = min(map(verdict_for, recipients or ("",)), key=_severity)
     return Judgement(mildest, Evidence(message, vector, margin))
+
+
+def _severity(verdict: Verdict) -> tuple[int, float]:
+    return ACTIONS.index(verdict.action), verdict.log_odds

@@ -39,7 +39,7 @@ def read_path(path: str, limit: int, on_skip: OnSkip | None = None) -> Messages:
         elif os.path.isdir(path):
             yield from _read_files(_walk(path, on_skip), limit, on_skip)
         else:
-            yield from _read_file(path, limit, on_skip)
+            yield from _read_file(path, content.BLOCK, limit, on_skip)
     except (OSError, NotMailError) as error:
         raise FilterdError(complaint("standard input" if path == "-" else path, error)) from error
     if skipped:
@@ -50,7 +50,7 @@ def read_path(path: str, limit: int, on_skip: OnSkip | None = None) -> Messages:
 def _read_files(paths: Iterator[str], limit: int, on_skip: OnSkip) -> Messages:
     for path in paths:
         try:
-            yield from _read_file(path, limit, on_skip)
+            yield from _read_file(path, 0, limit, on_skip)  # only a pipe needs a buffer to fill it
         except (OSError, NotMailError) as error:
             on_skip(complaint(path, error))
 
@@ -78,8 +78,8 @@ def _walk(folder: str, on_skip: OnSkip) -> Iterator[str]:
             on_skip(complaint(entry.path, error))
 
 
-def _read_file(path: str, limit: int, on_skip: OnSkip) -> Messages:
-    with open(path, "rb", buffering=content.BLOCK) as file:
+def _read_file(path: str, buffer_size: int, limit: int, on_skip: OnSkip) -> Messages:
+    with open(path, "rb", buffering=buffer_size) as file:
         yield from _read_stream(path, file, limit, on_skip)
 
 

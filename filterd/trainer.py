@@ -66,9 +66,9 @@ def rebuild(database: Database, watch: Watch = lambda teachings, _: teachings) -
     overruled = {entry.position for entry in entries if entry.state == "overruled"}
 
     def teachings() -> Iterator[Teaching]:
-        for entry in reading.entries_at(database, _fit_order(entries)):
-            if teaching := _teaching(entry, entry.position in overruled):
-                yield teaching
+        for batch in reading.entries_at(database, _fit_order(entries)):
+            # A batch at a time, since doing one job many times keeps its code in the CPU cache.
+            yield from filter(None, [_teaching(e, e.position in overruled) for e in batch])
 
     learner = Learner.fit(watch(teachings(), len(entries)), len(entries))
     shared = learner.model().shared

@@ -24,6 +24,7 @@ def score(bench):
         ours, theirs = best_seconds(
             ([FILTERD, "score", "--json", folder, "--config", site.config],),
             ([*bogofilter, "-TT", "-b"], listing),
+            runs=5,
         )
         rates = f"{count / ours:,.0f} against {count / theirs:,.0f} a second"
         report(f"score {count:,} of {name}", f"{theirs / ours:.2f} times bogofilter ({rates})")
@@ -32,9 +33,12 @@ def score(bench):
 def train(bench):
     count = bench.count(100_000)
     spam, ham = bench.labelled(count)
-    config = Daemon(bench.new_folder()).config
-    ours, peak = timed([FILTERD, "train", "--spam", spam, "--ham", ham, "--config", config])
-    _, theirs = _train_bogofilter(bench.new_folder(), spam, ham)
+    runs = []
+    for _ in range(3):  # the first also reads the files from disk
+        config = Daemon(bench.new_folder()).config
+        command = [FILTERD, "train", "--spam", spam, "--ham", ham, "--config", config]
+        runs.append((*timed(command), _train_bogofilter(bench.new_folder(), spam, ham)[1]))
+    ours, peak, theirs = map(min, zip(*runs, strict=True))
     times = f"{ours:.1f} s against {theirs:.1f} s, in {peak:.0f} MB"
     report(f"train on {count:,}", f"{theirs / ours:.2f} times bogofilter's speed ({times})")
 

@@ -39,8 +39,10 @@ def run(args: Namespace, config: "Config") -> int:
     for path, message in messages:
         verdict = judge(message, model, policy, args.to, config.can_reject).verdict
         if args.json:
-            line = {"path": path, "probability": verdict.probability, "action": verdict.action}
-            sys.stdout.write(json.dumps({**line, "id": verdict.id}) + "\n")
+            sys.stdout.write(
+                f'{{"path": {json.dumps(path)}, "probability": {verdict.probability}, '
+                f'"action": "{verdict.action}", "id": "{verdict.id}"}}\n'
+            )
         else:
             print(f"{heading}{verdict.action:<12}{verdict.probability:<13.6f}{printable(path)}")
             heading = ""

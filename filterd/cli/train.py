@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Labelled = Iterator[tuple["Message", bool | None]]
 
 MOST_CORRECTIONS = 20  # more messages than this are training material, fitted as a whole
-_LABELS_A_TRANSACTION = 500
+_LABELS_A_TRANSACTION = 2500  # each rewrites most pages of the indexes, and holds up other writers
 
 
 def add_parser(commands: Commands) -> None:

@@ -8,11 +8,16 @@ import codecs
 import re
 import unicodedata
 
+import numpy as np
+
 # Format characters, fillers and variation selectors: they take no room on the screen.
-INVISIBLE = re.compile(
+_INVISIBLE = re.compile(
     "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
     "\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
 )
+_WIDE_BLANK = re.compile("[\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+_ASCII = bytes(range(0x80))
+_SPACE = np.array(ord(" "), np.uint8)
 
 # Cyrillic, Greek and small capitals that pass for Latin, and Turkish dotless i. Real Russian or
 # Greek is folded the same way each time, so its words stay as distinct as they were.
@@ -26,8 +31,22 @@ _FIRST_WIDE = 0x2000  # symbols, kana, ideographs and Hangul lie above the alpha
 _MAX_REMEMBERED = 30_000
 
 
+def on_one_line(text: str) -> str:
+    """Without invisible characters, and with one space for each run of blanks or controls."""
+    if not text.isascii():
+        wide = text.encode().translate(None, _ASCII).decode()  # mostly far less to search
+        if _INVISIBLE.search(wide):
+            text = _INVISIBLE.sub("", text)
+        for blank in set(_WIDE_BLANK.findall(wide)):
+            text = text.replace(blank, " ")
+    # Three times as fast as split and join, which make a string of every word.
+    codes = np.maximum(np.frombuffer(f" {text}".encode(), np.uint8), _SPACE)
+    is_shown = codes > _SPACE
+    return codes[1:][is_shown[1:] | is_shown[:-1]].tobytes().decode().rstrip(" ")
+
+
 def _fold_character(character: str) -> str:
-    if INVISIBLE.match(character):
+    if _INVISIBLE.match(character):
         return ""
     plain = unicodedata.normalize("NFKD", character.translate(_LOOK_ALIKES))
     plain = _ACCENT.sub("", plain.translate(_CAPITAL_LOOK_ALIKES).casefold())

@@ -13,8 +13,8 @@ from filterd.mail.hidden import blank_hidden_text
 
 # As in the HTML standard's tokenizer, ">" and "<!--" mean nothing inside a quoted attribute value.
 _MARKUP = re.compile(
-    r"<(?:(?=[sStT])(?i:(style|script|title))(?=[\s>])([^<]*+(?:<(?!/(?i:\1))[^<]*+)*+)[^>]*+>?"
-    r"|(/?[a-zA-Z][^\s/>]*+)([^>=]*+(?:=\s*+(?:\"[^\"]*+\"|'[^']*+'|)[^>=]*+)*+)>?"
+    r"<(?:(?=[sStT][tTcCiI])(?i:(style|script|title))(?=[\s>])([^<]*+(?:<(?!/(?i:\1))[^<]*+)*+)[^>]*+>?"
+    r"|(/?[a-zA-Z][^\s/>]*+)(?:>|([^>=]*+(?:=\s*+(?:\"[^\"]*+\"|'[^']*+'|)[^>=]*+)*+)>?)"
     r"|!(?=--)[^>]*+(?:(?<!--)(?<!--!)>[^>]*+)*+>?|[!?/][^>]*+>?)"
 )
 _BLOCKS = "p br div td th tr table li dd dt h1 h2 h3 h4 h5 h6 hr center option blockquote pre"
@@ -39,4 +39,5 @@ def read_html(source: str) -> tuple[str, list[str]]:
     flow[::2], flow[1::2] = texts, map(_SEPARATORS.get, names, repeat(""))
     # int() refuses the thousands of digits that a character reference may have.
     text = _LONG_NUMBER.sub(lambda number: f"&#0{number[1]}", "".join(flow))
-    return unescape(text), _LINK.findall(attributes)
+    # The commonest reference by far, and unescape() calls back into Python for each.
+    return unescape(text.replace("&nbsp;", " ")), _LINK.findall(attributes)

@@ -11,14 +11,14 @@ import re
 import msgspec
 
 from filterd.mail.authentication import read_authentication
-from filterd.mail.folding import INVISIBLE
+from filterd.mail.folding import on_one_line
 from filterd.mail.headers import decode_values, split_header
 from filterd.mail.html import read_html
 from filterd.mail.mime import CONTENT_FIELDS, Part, leaf_parts, media_type_of
 
 MAX_DECODED_BYTES = 2 << 20  # shared among a message's large text parts
 SMALL_PART_BYTES = 2000  # read whole, however many there are
-TEXT_HEAD, TEXT_TAIL = 12_000, 4000  # the characters kept of a longer text
+TEXT_HEAD, TEXT_TAIL = 6000, 2000  # the characters kept of a longer text
 MAX_LINKS = 40
 MAX_ATTACHMENTS = 20
 
@@ -101,10 +101,7 @@ def _read_parts(message: Message, raw: bytes, parts: list[Part]) -> None:
 
 def _shorten(text: str) -> str:
     """Blanks go first, so that no amount of them can push the words past the limit."""
-    text = " ".join(text.split())
-    if not text.isascii() and INVISIBLE.search(text):
-        text = " ".join(INVISIBLE.sub("", text).split())
-    return _ends(text)
+    return _ends(on_one_line(text))
 
 
 def _ends(text: str) -> str:

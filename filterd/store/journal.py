@@ -94,7 +94,7 @@ def _save_states(connection: Connection, entries: Sequence[Entry]) -> None:
 
 
 def append(database: Database, labels: Sequence[Label]) -> int:
-    """Record up to some hundred labels in one transaction. Returns how many were news."""
+    """Record up to some thousand labels in one transaction. Returns how many were news."""
     ids = [label.message_id for label in labels]
     with database.writing_journal() as connection:
         counts = read_counters(connection)

@@ -49,13 +49,13 @@ def in_force(database: Database) -> tuple[int, Sequence[Record]]:
         return read_counters(connection)["head"], connection.execute(query).all()
 
 
-def entries_at(database: Database, positions: Sequence[int]) -> Iterator[FullEntry]:
+def entries_at(database: Database, positions: Sequence[int]) -> Iterator[list[FullEntry]]:
     """In the order given, a few at a time, so that a rebuild holds no long transaction."""
     for start in range(0, len(positions), _ENTRIES_A_QUERY):
         wanted = positions[start : start + _ENTRIES_A_QUERY]
         with database.reading() as connection:
             found = _at(connection, wanted)
-        yield from (found[position] for position in wanted if position in found)
+        yield [found[position] for position in wanted if position in found]
 
 
 def has_labels(database: Database, count: int) -> bool:

@@ -1,6 +1,7 @@
 """What is handed to the store, and how messages, vectors and models are packed for it."""
 
 import io
+import threading
 from typing import Any, Literal
 
 import msgspec
@@ -16,6 +17,17 @@ LabelKind = Literal["bulk", "correction", "implied"]
 OPERATOR = ""  # the mailbox of a label that no single user gave
 
 _FASTEST = 1
+
+
+class _Codecs(threading.local):
+    """Setting one up costs as much as using it on a message, and threads cannot share them."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(_FASTEST).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Codecs()
 
 
 class Label(msgspec.Struct):
@@ -45,29 +57,29 @@ class VerdictRecord(msgspec.Struct):
 
 
 def pack_message(message: Message) -> bytes:
-    return zstandard.compress(msgspec.msgpack.encode(message), _FASTEST)
+    return _zstd.compress(msgspec.msgpack.encode(message))
 
 
 def unpack_message(content: bytes) -> Message:
-    return msgspec.msgpack.decode(zstandard.decompress(content), type=Message)
+    return msgspec.msgpack.decode(_zstd.decompress(content), type=Message)
 
 
 def pack_vector(vector: Vector) -> bytes:
     content = vector.indices.astype("<i4").tobytes() + vector.values.astype("<f4").tobytes()
-    return zstandard.compress(content, _FASTEST)
+    return _zstd.compress(content)
 
 
 def unpack_vector(content: bytes) -> Vector:
-    indices, values = np.frombuffer(zstandard.decompress(content), "<i4").reshape(2, -1)
+    indices, values = np.frombuffer(_zstd.decompress(content), "<i4").reshape(2, -1)
     return Vector(indices, values.view("<f4"))
 
 
 def pack_arrays(arrays: dict[str, NDArray[Any]]) -> bytes:
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
-    return zstandard.compress(file.getbuffer(), _FASTEST)
+    return _zstd.compress(file.getbuffer())
 
 
 def unpack_arrays(content: bytes) -> dict[str, NDArray[Any]]:
-    with np.load(io.BytesIO(zstandard.decompress(content))) as archive:
+    with np.load(io.BytesIO(_zstd.decompress(content))) as archive:
         return dict(archive)
