@@ -24,7 +24,7 @@ from filterd.evaluation.corpora import read_index
 from filterd.evaluation.disguises import DISGUISES, disguise
 from filterd.evaluation.measures import Confusion, best_cost, bootstrap_interval, one_minus_roca
 from filterd.evaluation.stream import replay
-from filterd.learners.stream import Lesson
+from filterd.learners.stream import Lesson, interleaved
 from filterd.mail.features import extract_features
 from filterd.mail.message import read_message
 from filterd.model import Learner, Teaching
@@ -66,13 +66,11 @@ class Bench:
     def _trained(self, stream):
         """The model that `filterd train` makes of a stream's first half, and the other half."""
         mail = self.mail(stream)
-        first, ranked = mail[: len(mail) // 2], []
-        for label in (True, False):
-            raws = [raw for is_spam, raw in first if is_spam == label]
-            ranked += [((rank + 0.5) / len(raws), label, raw) for rank, raw in enumerate(raws)]
+        first = mail[: len(mail) // 2]
+        spam, ham = ([each for each in first if each[0] == label] for label in (True, False))
         teachings = (
             Teaching(Lesson(str(n), extract_features(read_message(raw)), label, "bulk"))
-            for n, (_, label, raw) in enumerate(sorted(ranked))
+            for n, (label, raw) in enumerate(interleaved(spam, ham))
         )
         return Learner.fit(teachings, len(first)).model(), mail[len(first) :]
 

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from filterd.cli.output import print_table
 from filterd.classifier import margin_of
+from filterd.cli.output import print_table
 from filterd.config import Limits
 from filterd.evaluation.corpora import read_index
-from filterd.learners.stream import Lesson
+from filterd.learners.stream import Lesson, interleaved
 from filterd.learners.vector import Vector
 from filterd.mail.features import extract_features
 from filterd.mail.message import Message, read_message
@@ -58,10 +58,8 @@ def of_class(mail, is_spam):
 
 def bulk(mail):
     """The operator's labels, in the order of a rebuild."""
-    classes = (of_class(mail, True), of_class(mail, False))
-    placed = [((n + 0.5) / len(group), each) for group in classes for n, each in enumerate(group)]
-    placed.sort(key=lambda pair: pair[0])
-    return [each.label(each.is_spam, kind="bulk") for _, each in placed]
+    ordered = interleaved(of_class(mail, True), of_class(mail, False))
+    return [each.label(each.is_spam, kind="bulk") for each in ordered]
 
 
 def fit(teachings):

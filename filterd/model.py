@@ -14,14 +14,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.learners.arrays import Arrays, joined, part_of
 from filterd.learners.personal import PersonalLearner, Preferences, adjust
 from filterd.learners.scorer import Scorer
 from filterd.learners.stream import Kind, Lesson, StreamLearner
 from filterd.learners.trust import Referee, Trust
 from filterd.learners.vector import Vector
 from filterd.mail.message import Message
-
-Arrays = dict[str, NDArray[Any]]
 
 # A rebuild teaches so many lessons late. Those that trust takes back meanwhile are then never
 # taught, whereas forgetting leaves traces.
@@ -66,9 +65,9 @@ class Model(NamedTuple):
         rows = self.preferences.rows_of(mailboxes)
         return adjust(log_odds, rows, vector, sender_of(message)) if len(rows) else log_odds
 
-    def to_arrays(self) -> Arrays:
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
         withheld = msgspec.msgpack.encode(self.withheld, order="deterministic")
-        return _joined(
+        return joined(
             shared=self.shared.to_arrays(),
             personal=self.preferences.to_arrays(),
             trust={"withheld": np.frombuffer(withheld, np.uint8)},
@@ -76,9 +75,9 @@ class Model(NamedTuple):
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        shared = Scorer.from_arrays(_part(arrays, "shared"))
+        shared = Scorer.from_arrays(part_of(arrays, "shared"))
         withheld = msgspec.msgpack.decode(arrays["trust.withheld"].tobytes())
-        return cls(shared, Preferences(_part(arrays, "personal")), withheld)
+        return cls(shared, Preferences(part_of(arrays, "personal")), withheld)
 
 
 class Learner:
@@ -178,8 +177,8 @@ class Learner:
         withheld = {mailbox: len(keys) for mailbox, keys in self._trust.withheld.items() if keys}
         return Model(self._shared.scorer(), self._personal.preferences(), withheld)
 
-    def to_arrays(self) -> Arrays:
-        return _joined(
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return joined(
             shared=self._shared.to_arrays(),
             personal=self._personal.to_arrays(),
             trust=self._trust.to_arrays(),
@@ -188,18 +187,9 @@ class Learner:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        learner = cls(StreamLearner.from_arrays(_part(arrays, "shared")))
-        learner._personal = PersonalLearner.from_arrays(_part(arrays, "personal"))
-        learner._trust = Trust.from_arrays(_part(arrays, "trust"))
-        if referee := _part(arrays, "referee"):
+        learner = cls(StreamLearner.from_arrays(part_of(arrays, "shared")))
+        learner._personal = PersonalLearner.from_arrays(part_of(arrays, "personal"))
+        learner._trust = Trust.from_arrays(part_of(arrays, "trust"))
+        if referee := part_of(arrays, "referee"):
             learner._referee = Referee.from_arrays(referee)
         return learner
-
-
-def _joined(**parts: Arrays) -> Arrays:
-    return {f"{part}.{name}": each[name] for part, each in parts.items() for name in each}
-
-
-def _part(arrays: Arrays, part: str) -> Arrays:
-    prefix = f"{part}."
-    return {name[len(prefix) :]: arrays[name] for name in arrays if name.startswith(prefix)}

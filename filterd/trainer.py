@@ -12,7 +12,7 @@ from typing import Any
 import structlog
 
 from filterd.errors import StoreError, describe
-from filterd.learners.stream import Lesson
+from filterd.learners.stream import Lesson, interleaved
 from filterd.mail.features import FEATURE_VERSION, extract_features
 from filterd.model import Learner, Teaching
 from filterd.store import builds, reading, records, retention, snapshot
@@ -45,12 +45,11 @@ def _teaching(entry: reading.FullEntry, is_overruled: bool = False) -> Teaching 
 
 def _fit_order(entries: Sequence[Any]) -> list[int]:
     """Bulk labels with their classes interleaved, then the others as they came."""
-    ranked = []
-    for is_spam in (True, False):
-        bulk = [e.position for e in entries if e.kind == "bulk" and e.is_spam == is_spam]
-        ranked += [((rank + 0.5) / len(bulk), position) for rank, position in enumerate(bulk)]
-    others = [entry.position for entry in entries if entry.kind != "bulk"]
-    return [position for _, position in sorted(ranked)] + others
+    bulk: tuple[list[int], list[int]] = ([], [])
+    others: list[int] = []
+    for position, kind, is_spam, _ in entries:
+        (bulk[not is_spam] if kind == "bulk" else others).append(position)
+    return interleaved(*bulk) + others
 
 
 def needs_rebuild(progress: builds.Progress) -> bool:

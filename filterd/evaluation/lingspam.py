@@ -20,7 +20,7 @@ from filterd.learners.batch import Flags, Floats, Learner, Matrix, TrainingSet
 from filterd.learners.information import mutual_information
 from filterd.learners.memory_based import MemoryBased
 from filterd.learners.naive_bayes import NaiveBayes
-from filterd.learners.stream import Lesson, StreamLearner
+from filterd.learners.stream import Lesson, StreamLearner, interleaved
 from filterd.learners.svm import ProbabilisticSvm
 from filterd.learners.vector import Vector
 from filterd.mail.features import extract_features
@@ -93,10 +93,8 @@ class Comparison:
         return method.learner.fit(TrainingSet(chosen[~test], self._is_spam[~test]))(chosen[test])
 
     def _daemon_log_odds(self, test: Flags) -> Floats:
-        classes = [np.flatnonzero(~test & members) for members in (self._is_spam, ~self._is_spam)]
-        # Each class is spread evenly over the run, as when the daemon rebuilds its model.
-        places = np.concatenate([(np.arange(len(rows)) + 0.5) / len(rows) for rows in classes])
-        order = np.concatenate(classes)[np.argsort(places, kind="stable")]
+        spam, ham = (np.flatnonzero(~test & members) for members in (self._is_spam, ~self._is_spam))
+        order = interleaved(spam.tolist(), ham.tolist())
         lessons = (Lesson(f"{i}", self._vectors[i], bool(self._is_spam[i]), "bulk") for i in order)
         scorer = StreamLearner.fit(lessons, len(order)).scorer()
         rows = np.flatnonzero(test)

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from filterd.learners.vector import Arrays, Vector
+from filterd.learners.arrays import Arrays
+from filterd.learners.vector import Vector
 
 CAPACITY = 500
 MAX_FEATURES = 2_000_000  # 16 MB, however long the messages are

@@ -17,7 +17,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from filterd.learners.vector import DIMENSIONS, TEXT_DIMENSIONS, Arrays, Vector
+from filterd.learners.arrays import Arrays
+from filterd.learners.vector import DIMENSIONS, TEXT_DIMENSIONS, Vector
 
 CORRECTIONS_TO_CONVINCE = 3
 CONVINCED_LOG_ODDS = 5.0  # past quarantine's default cost; one user's taste never rejects mail

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.learners.arrays import Arrays
 from filterd.learners.calibration import Calibration, calibrate
-from filterd.learners.vector import Arrays
 
 CAPACITY = 32_768
 _COLUMNS = {"keys": np.int64, "margins": np.float32, "is_spam": np.bool_, "is_checked": np.bool_}

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.learners.arrays import Arrays, part_of
 from filterd.learners.calibration import Calibration, tolerated_false_positives
 from filterd.learners.pins import Pins
-from filterd.learners.vector import Arrays, Vector
+from filterd.learners.vector import Vector
 
 MIN_EXAMPLES = 10
 FEW_HAM = 100  # under this, the odds of spam are at most ten times the hams seen: too low to reject
@@ -28,7 +29,7 @@ class Scorer:
     def __init__(self, arrays: Arrays) -> None:
         self._arrays = {name: np.asarray(array) for name, array in arrays.items()}
         self._weights: NDArray[np.float32] = self._arrays["weights"]
-        self._pins = Pins(*(self._arrays[f"pins.{name}"] for name in Pins._fields))
+        self._pins = Pins(**part_of(self._arrays, "pins"))
         self._calibration = Calibration(*arrays["calibration"].tolist())
         self._ham_margins = self._arrays["ham_margins"]  # ascending
         self.ham_count: int = int(arrays["counts"][0])

@@ -6,21 +6,23 @@ reads or writes outside its arrays, and no lesson fails.
 """
 
 import hashlib
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.learners.arrays import Arrays, joined, part_of
 from filterd.learners.memory import Example, Memory
 from filterd.learners.pa_amu import HAM_MARGIN
 from filterd.learners.pins import Pins
 from filterd.learners.sample import CAPACITY, Sample
 from filterd.learners.scorer import MIN_EXAMPLES, Scorer
-from filterd.learners.vector import Arrays, Vector
+from filterd.learners.vector import Vector
 from filterd.learners.weights import Weights
 
 Kind = Literal["bulk", "correction", "implied", "unreported"]
+T = TypeVar("T")
 
 # Above the paper's 1, so that one step, and so one wrong label, covers less of the way. The
 # calibration and the costs do the rest of what the paper's wider gap did against false positives.
@@ -58,6 +60,13 @@ class Lesson(NamedTuple):
     is_spam: bool
     kind: Kind
     margin: float = 0  # on arrival; only for an unreported lesson
+
+
+def interleaved(spam: Sequence[T], ham: Sequence[T]) -> list[T]:
+    """The order for a fit: each class spread evenly over the whole."""
+    items = [*spam, *ham]
+    places = [(rank + 0.5) / len(each) for each in (spam, ham) for rank in range(len(each))]
+    return [items[i] for i in sorted(range(len(items)), key=places.__getitem__)]
 
 
 class StreamLearner:
@@ -181,7 +190,7 @@ class StreamLearner:
                     "counts": np.array(self._counts),
                     "calibration": np.array(calibration.with_caution(min(self._counts))),
                     "ham_margins": ham_margins,
-                    **_named("pins", self._pins._asdict()),
+                    **joined(pins=self._pins._asdict()),
                 }
             )
         return self._scorer
@@ -191,11 +200,13 @@ class StreamLearner:
             "counters": np.array([*self._counts, self._draws], np.int64),
             "credit": np.array([self._credit], np.float64),
             "labels": np.array(list(self._labels.items()), np.int64),
-            **_named("weights", self._weights.to_arrays()),
-            **_named("ham", self._memories[False].to_arrays()),
-            **_named("spam", self._memories[True].to_arrays()),
-            **_named("pins", self._pins._asdict()),
-            **_named("sample", self._sample.to_arrays()),
+            **joined(
+                weights=self._weights.to_arrays(),
+                ham=self._memories[False].to_arrays(),
+                spam=self._memories[True].to_arrays(),
+                pins=self._pins._asdict(),
+                sample=self._sample.to_arrays(),
+            ),
         }
 
     @classmethod
@@ -204,21 +215,12 @@ class StreamLearner:
         *learner._counts, learner._draws = arrays["counters"].tolist()
         learner._credit = float(arrays["credit"][0])
         learner._labels = {key: bool(is_spam) for key, is_spam in arrays["labels"].tolist()}
-        learner._weights = Weights(_part("weights", arrays))
-        learner._memories = [Memory.from_arrays(_part(name, arrays)) for name in ("ham", "spam")]
-        learner._pins = Pins(**_part("pins", arrays))
-        learner._sample = Sample(_part("sample", arrays))
+        learner._weights = Weights(part_of(arrays, "weights"))
+        learner._memories = [Memory.from_arrays(part_of(arrays, name)) for name in ("ham", "spam")]
+        learner._pins = Pins(**part_of(arrays, "pins"))
+        learner._sample = Sample(part_of(arrays, "sample"))
         return learner
 
 
 def _short_key(key: str) -> int:
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest(), signed=True)
-
-
-def _named(part: str, arrays: Arrays) -> Arrays:
-    return {f"{part}.{name}": array for name, array in arrays.items()}
-
-
-def _part(part: str, arrays: Arrays) -> Arrays:
-    prefix = f"{part}."
-    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

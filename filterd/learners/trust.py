@@ -13,9 +13,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.learners.arrays import Arrays
 from filterd.learners.scorer import Scorer
 from filterd.learners.stream import Kind, Lesson
-from filterd.learners.vector import Arrays, Vector
+from filterd.learners.vector import Vector
 
 SURE_LOG_ODDS = 3.0
 MATURE_EXAMPLES = 200  # of each class; a younger model is in no position to doubt anybody

@@ -1,7 +1,6 @@
 """A message as the learners see it: a sparse vector of hashed features, of unit length."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +8,6 @@ from numpy.typing import NDArray
 INDEX_BITS = 20
 DIMENSIONS = 1 << INDEX_BITS
 TEXT_DIMENSIONS = DIMENSIONS // 2  # the indices below this come from the subject and text alone
-
-Arrays = Mapping[str, NDArray[Any]]  # the form in which a model is stored
 
 
 class Vector(NamedTuple):

@@ -8,8 +8,9 @@ plain dot product.
 import numpy as np
 from numpy.typing import NDArray
 
+from filterd.learners.arrays import Arrays
 from filterd.learners.pa_amu import step_size
-from filterd.learners.vector import DIMENSIONS, Arrays, Vector
+from filterd.learners.vector import DIMENSIONS, Vector
 
 NEUTRAL_SCALE = 0.3  # of a feature that is as common in spam as in ham
 

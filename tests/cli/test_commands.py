@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from filterd.cli.main import _with_subcommands, build_parser
+from filterd.mail.message import read_message
+from filterd.sources import read_path
 from tests.needs import need_root
 from tests.servers.daemon import SAMPLES, sample
 
@@ -101,6 +103,18 @@ def test_explain_names_the_threshold_and_the_words(trained):
     assert sum(word in OFFER.read_text().lower() for word in words) >= 5
     toward_ham = trained("explain", SAMPLES / "meeting.eml").out.split("toward ")[2]
     assert re.search(r"^-0\.\d+ ", toward_ham, re.MULTILINE)
+
+
+@pytest.mark.parametrize("layout", ["{offer} {padding}", "{padding} {offer}"])
+def test_padded_spam_is_judged_and_explained_by_its_own_end(trained, tmp_path, layout):
+    ham = (read_message(raw).text for _, raw in read_path(str(SAMPLES / "ham.mbox"), 10**6))
+    header, _, offer = OFFER.read_text().partition("\n\n")
+    body = layout.format(offer=offer * 2, padding=" ".join(ham)[:2500])
+    (tmp_path / "padded.eml").write_text(f"{header}\n\n{body}")
+    assert scored(trained, tmp_path / "padded.eml")["action"] != "pass"
+    out = trained("explain", tmp_path / "padded.eml").out
+    assert "One end of its text" in out
+    assert "Corrections" not in out
 
 
 def test_rolling_back_a_time_span(trained):

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from filterd.mail.features import describe_features, extract_features
+from filterd.mail.folding import on_one_line
 from filterd.mail.message import read_message
 
 
@@ -20,6 +23,12 @@ def likeness(first, second):
 )
 def test_disguised_letters_give_the_plain_features(disguised):
     assert np.array_equal(features(disguised), features("cheap pills"))
+
+
+@given(st.text("aé語 \t\r\n\x00\xa0\u3000\u200b\xad"))
+def test_text_is_put_on_one_line_as_split_and_join_would(text):
+    shown = text.replace("\u200b", "").replace("\xad", "").replace("\x00", " ")
+    assert on_one_line(text) == " ".join(shown.split())
 
 
 def test_turkish_case_is_folded():
