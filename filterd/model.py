@@ -124,9 +124,11 @@ class Learner:
         if teaching.is_personal:
             sender = sender_of(teaching.message)
             self._personal.learn(teaching.mailbox, lesson.vector, sender, lesson.is_spam)
-        if teaching.is_overruled:
+        if teaching.is_overruled and teaching.mailbox:
             return
         overruled = None if lesson.kind == "unreported" else self._overruled.pop(lesson.key, None)
+        if teaching.is_overruled:
+            self._overruled[lesson.key] = (lesson.is_spam, lesson.kind)
         if not teaching.mailbox or self._admit(teaching):
             self._waiting.append((lesson, overruled))
             self._teach_waiting(leave=self._lag)

@@ -26,14 +26,13 @@ class Site:
         self.config, self.database = config, database
         self.trainer = trainer.Trainer(database, config.state_dir)
 
-    def label(self, messages, is_spam, mailbox):
-        kind = "bulk" if mailbox == OPERATOR else "correction"
+    def label(self, messages, is_spam, mailbox, kind="correction"):
         journal.append(self.database, [make_label(m, is_spam, mailbox, kind) for m in messages])
         self.trainer.catch_up()
 
     def train(self, spam, ham):
-        self.label(spam, True, OPERATOR)
-        self.label(ham, False, OPERATOR)
+        self.label(spam, True, OPERATOR, "bulk")
+        self.label(ham, False, OPERATOR, "bulk")
         self.rebuild()
 
     def rebuild(self):
@@ -129,6 +128,16 @@ def test_filing_a_thousand_good_messages_as_spam_harms_no_other_user(site, enron
     np.testing.assert_equal(site.model().shared.to_arrays(), untouched.to_arrays())
     site.label(spam[-1:], True, "bob")
     assert site.examples()[0] == examples[0] + 1
+
+
+def test_a_distrusted_user_does_not_erase_the_operators_corrections(site, enron):
+    spam, ham = enron
+    site.train(spam[:400], ham[:800])
+    site.label(ham[800:860], False, OPERATOR)
+    examples = site.examples()
+    site.label(ham[800:860], True, "ann")
+    site.rebuild()
+    assert site.examples() == examples
 
 
 def test_one_user_can_train_a_young_model_through_the_learn_folders(site, enron):

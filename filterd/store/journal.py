@@ -54,7 +54,10 @@ def _is_news(label: Label, in_force: Sequence[Entry]) -> bool:
         in_force = [entry for entry in in_force if entry.mailbox == label.mailbox]
     if not in_force:
         return label.is_spam is not None
-    return in_force[-1].is_spam != label.is_spam or in_force[-1].kind == "implied"
+    last = in_force[-1]
+    # The operator's own correction must outlast a rollback of the user who gave it first.
+    is_confirmation = label.kind == "correction" and last.mailbox != label.mailbox
+    return last.is_spam != label.is_spam or last.kind == "implied" or is_confirmation
 
 
 def _correction_kind(label: Label, actions: set[str]) -> str | None:
@@ -128,11 +131,13 @@ def append(database: Database, labels: Sequence[Label]) -> int:
             )
             history.append(entry)
             added.append(entry)
-            restated += _restate(history)
+            restated += (changed := _restate(history))
             is_reversal = old is not None and old.is_spam != label.is_spam
             if label.is_spam is not None and (old is None or is_reversal):
                 kinds[_correction_kind(label, actions[label.message_id])] += 1
             is_stale |= is_reversal or label.kind == "bulk" or entry.state != "standing"
+            # The trainer takes back only the entry that is replaced.
+            is_stale |= any(each.state == "retired" and each is not old for each in changed)
 
         if added:
             connection.execute(insert(journal), [msgspec.structs.asdict(e) for e in added])
@@ -158,7 +163,9 @@ def _keep_texts(database: Database, connection: Connection, labels: Sequence[Lab
     ]
     if kept:
         connection.execute(database.insert(texts).on_conflict_do_nothing(), kept)
-    if forgotten := [label.message_id for label in labels if label.is_spam is None]:
+    if forgotten := [
+        each.message_id for each in labels if each.is_spam is None and each.mailbox == OPERATOR
+    ]:
         # Expired, not deleted: the trainer needs the text once more to take the label back.
         connection.execute(update(texts).where(texts.c.message_id.in_(forgotten)).values(time=0))
         sampled = connection.execute(delete(samples).where(samples.c.message_id.in_(forgotten)))
@@ -188,7 +195,10 @@ def settle_samples(database: Database, before: float) -> None:
 
 
 def _chosen(since: float, until: float, mailbox: str | None) -> ColumnElement[bool]:
+    # What the operator had forgotten has no text left to learn from, so that is never voided.
+    is_forgetting = journal.c.is_spam.is_(None) & (journal.c.mailbox == OPERATOR)
     chosen = journal.c.time.between(since, until) & (journal.c.state != "rolled_back")
+    chosen &= ~is_forgetting
     return chosen if mailbox is None else chosen & (journal.c.mailbox == mailbox)
 
 
@@ -200,9 +210,7 @@ def count_labels(database: Database, since: float, until: float, mailbox: str | 
 
 def roll_back(database: Database, since: float, until: float, mailbox: str | None) -> None:
     """Void the entries of a time span, or one mailbox's in it. What they replaced holds again."""
-    # What the operator had forgotten has no text left to learn from, so that is never voided.
-    is_forgetting = journal.c.is_spam.is_(None) & (journal.c.mailbox == OPERATOR)
-    query = update(journal).where(_chosen(since, until, mailbox), ~is_forgetting)
+    query = update(journal).where(_chosen(since, until, mailbox))
     with database.writing_journal() as connection:
         voided = connection.scalars(
             query.values(state="rolled_back").returning(journal.c.message_id)

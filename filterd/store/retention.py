@@ -37,7 +37,12 @@ def _keep_newest(database: Database, group: ColumnElement[bool], count: int) -> 
     with database.reading() as connection:
         last_unwanted = connection.scalar(positions.offset(count).limit(1))
     if last_unwanted:
-        _delete(database, journal, group & _IS_ABSORBED & (journal.c.position <= last_unwanted))
+        is_unwanted = group & _IS_ABSORBED & (journal.c.position <= last_unwanted)
+        # First what those labels replaced, which would otherwise be in force again.
+        messages = select(journal.c.message_id).where(is_unwanted).correlate(None)
+        is_replaced = (journal.c.state == "retired") & journal.c.message_id.in_(messages)
+        _delete(database, journal, is_replaced & _IS_ABSORBED)
+        _delete(database, journal, is_unwanted)
 
 
 def drop_forgotten_texts(database: Database) -> None:

@@ -58,6 +58,20 @@ def test_rolling_back_a_user_revives_what_they_replaced(database):
     assert labels_on(database, "other") == {}
 
 
+def test_the_operators_correction_outlasts_the_user_who_gave_it_first(database):
+    label(database, "offer", True, "ann")
+    assert label(database, "offer", True, records.OPERATOR, "bulk") == 0
+    label(database, "offer", True, records.OPERATOR)
+    journal.roll_back(database, 0, time.time(), "ann")
+    assert labels_on(database, "offer") == {records.OPERATOR: (True, "standing")}
+
+
+def test_reversing_an_overruled_label_asks_for_a_rebuild(database):
+    for is_spam, user in ((True, "ann"), (False, "bob"), (False, "ann")):
+        label(database, "news", is_spam, user)
+    assert builds.progress(database).stale == 3
+
+
 def test_rolling_back_a_span_leaves_the_rest(database):
     for name, at in (("early", 100), ("within", 200), ("late", 300)):
         label(database, name, True, at=at)
