@@ -208,7 +208,8 @@ class Config(Section, frozen=True):
 def load_config(path: Path | None) -> Config:
     """Read the file, or give the defaults for None. Every path in the result is absolute."""
     if path is None:
-        return _with_paths_from(Path.cwd(), Config())
+        trial = Smtp(deliver=_default_state_dir() / "Maildir")
+        return _with_paths_from(Path.cwd(), Config(smtp=trial))
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_recipient_rules(path, settings.get("recipients"))
@@ -230,7 +231,10 @@ def _check_recipient_rules(path: Path, rules: object) -> None:
         try:
             msgspec.convert(rule, RecipientRule)
         except msgspec.ValidationError as error:
-            raise FilterdError(f'{path}: [recipients."{name}"] {_describe(error)}') from error
+            complaint = _describe(error)
+            if complaint.startswith("unknown") and "." not in name:
+                complaint += '; a name with a dot needs quotes, as in [recipients."example.org"]'
+            raise FilterdError(f'{path}: [recipients."{name}"] {complaint}') from error
 
 
 def _decode_path(_: type, value: object) -> Path:
@@ -245,8 +249,6 @@ def _with_paths_from(folder: Path, config: Config) -> Config:
 
     state_dir, smtp = absolute(config.state_dir), config.smtp
     paths = [str(absolute(pattern)) for pattern in config.maildir.paths]
-    if not (smtp or config.spamd or paths):
-        smtp = Smtp(deliver=state_dir / "Maildir")
     if smtp and smtp.deliver:
         smtp = replace(smtp, deliver=absolute(smtp.deliver))
     maildir = replace(config.maildir, paths=tuple(paths))

@@ -39,6 +39,8 @@ def model_problem(config: Config) -> str | None:
 def advice(config: Config) -> list[str]:
     """On settings that are valid, but may not do what their author expects."""
     notes = []
+    if not (config.smtp or config.spamd or config.maildir.paths):
+        notes.append("the daemon gets no mail: set [smtp], [spamd] or maildir.paths")
     scenarios = {config.scenario, *(rule.scenario for rule in config.recipients.values())}
     if "reject" in scenarios and not config.can_reject:
         notes.append("reject acts as quarantine, since smtp.before_queue is not set")

@@ -91,5 +91,7 @@ def _try_mailboxes(pattern: str) -> str:
         root for root in roots if not all(_is_usable(root / part) for part in ("cur", "new"))
     ]:
         count = f"{len(bad)} of {len(roots)}"
-        raise FilterdError(f"{bad[0]} has no cur and new that this user can write to ({count})")
+        is_maildir = os.path.exists(bad[0] / "cur") or not _is_usable(bad[0])
+        fault = "cannot be written by this user" if is_maildir else "is no maildir: it has no cur"
+        raise FilterdError(f"{bad[0]} {fault} ({count})")
     return f"{pattern} matches {len(roots)} maildirs"

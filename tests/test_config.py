@@ -64,9 +64,10 @@ def test_paths_start_at_the_file(tmp_path):
     assert config.smtp is None
 
 
-def test_with_no_front_end_the_proxy_delivers_locally():
+def test_only_with_no_config_at_all_does_the_proxy_deliver_locally(tmp_path):
     config = load_config(None)
     assert config.smtp.deliver == config.state_dir / "Maildir"
+    assert load(tmp_path, "state_dir = 'state'").smtp is None
 
 
 def test_the_shipped_file_shows_every_setting_with_its_real_default(tmp_path):

@@ -25,7 +25,7 @@ _EXEMPTIONS = {
 
 
 def add_parser(commands: Commands) -> None:
-    more = "The id is in the log, and in the message's X-Filterd-Id header."
+    more = "The id is in the log, in the X-Filterd-Id header, or in `filterd quarantine list`."
     parser = add_command(commands, "explain", "show why a message got its verdict", more)
     parser.add_argument("message", metavar="PATH|ID", help="a message file, - or a logged id")
     add_recipients(parser)
@@ -37,7 +37,7 @@ def run(args: Namespace, config: "Config") -> int:
     from filterd.cli.messages import read_messages
 
     model, skips = current_model(config), Skips()
-    if re.fullmatch("[0-9a-f]{32}", args.message) and not os.path.exists(args.message):
+    if re.fullmatch("[0-9a-f]{32}|[0-9a-f]{12}", args.message) and not os.path.exists(args.message):
         if message := _show_record(args.message, config):
             _show_reasons(message, model, config, args.to)
         return 0
@@ -59,9 +59,11 @@ def _sentence(action: Action, log_odds: float, threshold: float, exemption: str 
 
 def _show_record(message_id: str, config: "Config") -> "Message | None":
     from filterd.cli.learning import opened_database
-    from filterd.store import reading, records, verdicts
+    from filterd.store import held, reading, records, verdicts
 
     with opened_database(config) as database:
+        if len(message_id) < 32:  # as `quarantine list` shows it
+            message_id = held.load(database, message_id)[0].message_id
         record = verdicts.latest(database, message_id)
         labels = reading.labels_of(database, message_id)
         text = reading.text_of(database, message_id)

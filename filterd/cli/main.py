@@ -11,6 +11,7 @@ from typing import NoReturn
 from filterd.cli.output import complain
 from filterd.errors import FilterdError, describe
 
+SERVICE_CONFIG = Path("/etc/filterd/filterd.toml")
 _COMMANDS = (
     "serve",
     "train",
@@ -63,17 +64,23 @@ def build_parser() -> argparse.ArgumentParser:
             type=Path,
             default=argparse.SUPPRESS,
             metavar="FILE",
-            help="the settings (default: the file in FILTERD_CONFIG, or the built-in ones)",
+            help=f"the settings (default: $FILTERD_CONFIG, {SERVICE_CONFIG}, or built-in ones)",
         )
     return parser
+
+
+def _usual_config() -> Path | None:
+    if named := os.environ.get("FILTERD_CONFIG"):
+        return Path(named)
+    # Or a command in a fresh shell would work on an empty store, and not on the service's.
+    return SERVICE_CONFIG if os.access(SERVICE_CONFIG, os.R_OK) else None
 
 
 def main() -> int:
     parser = build_parser()
     args = parser.parse_args(sys.argv[1:] or ["--help"])
     if "config" not in args:
-        named = os.environ.get("FILTERD_CONFIG")
-        args.config = Path(named) if named else None
+        args.config = _usual_config()
     # Our vectors are too short for BLAS threads to pay, and the daemon forks.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from filterd.config import load_config

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from filterd.store.database import Database
 
 _SHOWN = 20
+_OPERATOR = "(operator)"
 _WHEN = "WHEN is a local time like 2027-01-31T09:30, or an age like 90m, 12h or 3d."
 
 
@@ -51,7 +52,7 @@ def run_list(args: Namespace, config: "Config") -> None:
     print()
     print_table(
         ("labels by", "spam", "ham", "last"),
-        [(name or "(operator)", spam, ham, local_time(last)) for name, spam, ham, last in teachers],
+        [(name or _OPERATOR, spam, ham, local_time(last)) for name, spam, ham, last in teachers],
     )
 
 
@@ -67,19 +68,22 @@ def run_rebuild(args: Namespace, config: "Config") -> None:
 def run_rollback(args: Namespace, config: "Config") -> None:
     from filterd.cli.learning import opened_database
     from filterd.store import journal
+    from filterd.store.records import OPERATOR
 
     if args.since is None and not args.user:
         raise FilterdError("say what to roll back: --since WHEN, --user NAME, or both")
-    span = (args.since or 0, args.until or time.time(), args.user)
+    mailbox = OPERATOR if args.user == _OPERATOR else args.user
+    span = (args.since or 0, args.until or time.time(), mailbox)
     with opened_database(config) as database:
         count = journal.count_labels(database, *span)
         if not count:
             raise FilterdError("no label matches; `filterd model list` shows who gave labels")
+        labels = f"{count} label{'s' * (count > 1)}"
         if args.dry_run:
-            print(f"Would roll back {count} labels.")
+            print(f"Would roll back {labels}.")
             return
         journal.roll_back(database, *span)
-        print(f"Rolled back {count} labels.")
+        print(f"Rolled back {labels}.")
         _publish(config, database)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filterd.cli.arguments import Commands, add_command
-from filterd.cli.output import progress
+from filterd.cli.output import complain, progress
 from filterd.errors import FilterdError, StoreError
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ def _check_is_apart(path: Path, config: "Config") -> None:
 
 def run_backup(args: Namespace, config: "Config") -> None:
     from filterd.cli.learning import opened_database
+    from filterd.store import transfer
     from filterd.store.database import holds_a_store
 
     _check_is_apart(args.file, config)
@@ -70,11 +71,14 @@ def run_backup(args: Namespace, config: "Config") -> None:
     if args.file.exists() and args.file.stat().st_size and not holds_a_store(args.file):
         raise FilterdError(f"{args.file} exists, and is not an earlier backup")
     with opened_database(config) as database:
-        print(f"Backed up to {args.file}: {_back_up(database, args.file)}.")
+        if transfer.is_empty(database):  # a wrong config must not cost the last good backup
+            raise FilterdError(f"{database.name} is empty, so there is nothing to back up")
+        print(f"Backed up {database.name} to {args.file}: {_back_up(database, args.file)}.")
 
 
 def run_restore(args: Namespace, config: "Config") -> None:
-    from filterd.cli.learning import opened_database, publish
+    from filterd.cli.learning import opened_database, publish, rebuild
+    from filterd.store import builds
     from filterd.store.database import SQLite, holds_a_store
     from filterd.store.files import create_folder
 
@@ -91,6 +95,8 @@ def run_restore(args: Namespace, config: "Config") -> None:
     ):
         _save_before_restore(database, config)
         print(f"Restored {_copy(backup, database)}.")
+        if not builds.progress(database).token:  # only a new build makes a daemon start over
+            rebuild(database, only_if_needed=False)
     with opened_database(config) as database:
         publish(config, database)
 
@@ -105,16 +111,21 @@ def _working_copy(path: Path, folder: Path) -> Path:
 def _save_before_restore(database: "Database", config: "Config") -> None:
     from filterd.store import transfer
     from filterd.store.database import SQLite
+    from filterd.store.files import give_to_folder_owner
 
     saved = config.state_dir / time.strftime("before-restore-%Y%m%d-%H%M%S.db")
-    try:
-        if transfer.is_empty(database):
-            return
-        _back_up(database, saved)
-    except StoreError:
-        if not (isinstance(database, SQLite) and database.is_damaged()):
-            raise
+    if isinstance(database, SQLite) and database.is_damaged():
         database.move_aside(saved)
+        try:
+            with closing(SQLite(saved)) as damaged:
+                transfer.copy_held(damaged, database)
+        except StoreError as error:
+            complain(f"any mail that was held since the backup may be left in {error}")
+    elif transfer.is_empty(database):
+        return
+    else:
+        _back_up(database, saved)
+        give_to_folder_owner(saved)
     print(f"What is replaced is saved in {saved}; delete that once all is well.")
 
 

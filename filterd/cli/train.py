@@ -45,7 +45,8 @@ def add_parser(commands: Commands) -> None:
 def run(args: Namespace, config: "Config") -> int:
     from filterd.cli import learning
     from filterd.published import not_ready_note
-    from filterd.store import reading
+    from filterd.store import reading, retention
+    from filterd.store.outbox import Outbox
 
     paths = [*args.mailbox, *args.spam, *args.ham, *args.forget]
     if not paths:
@@ -56,6 +57,7 @@ def run(args: Namespace, config: "Config") -> int:
     labelled = _labelled(args, config, skips)
     first = list(islice(labelled, MOST_CORRECTIONS + 1))
     with learning.opened_database(config) as database:
+        Outbox(config.state_dir).drain(database)  # those labels were given before these
         # A few messages on top of a grown journal are corrections, each of which must take.
         is_bulk = len(first) > MOST_CORRECTIONS or not reading.has_labels(database, 10 * len(first))
         # Holding the lock keeps daemons from rebuilding on half of the material.
@@ -64,6 +66,8 @@ def run(args: Namespace, config: "Config") -> int:
             if is_bulk:
                 learning.rebuild(database, only_if_needed=True)
         model = learning.publish(config, database).shared
+        if args.forget:
+            retention.drop_forgotten_texts(database)
     if model.is_ready:
         examples = f"{model.spam_count} spam and {model.ham_count} ham"
         print(f"The model in {config.state_dir} has learned {examples}.")

@@ -142,6 +142,8 @@ class Notes:
     def remove_unsent(self, number: int) -> None:
         with self.db:
             self.db.execute("DELETE FROM unsent WHERE id = ?", (number,))
+        if not self.db.execute("SELECT 1 FROM unsent").fetchone():
+            self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds their text
 
 
 def is_damage(error: Exception) -> bool:

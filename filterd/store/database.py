@@ -5,6 +5,7 @@ text. Nothing connects until it is first used, and a failure makes the next use 
 """
 
 import os
+import re
 import sqlite3
 import time
 from abc import ABC, abstractmethod
@@ -15,7 +16,8 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Row, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DBAPIError, DisconnectionError, SQLAlchemyError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from filterd.config import Config
 from filterd.errors import FilterdError, StoreError
@@ -102,6 +104,8 @@ class Database(ABC):
             self.close()
             cause = error.orig if isinstance(error, DBAPIError) else error
             first_line = str(cause).partition("\n")[0]
+            if type(cause) is sqlite3.DatabaseError:  # a lock or a full disk raises a subclass
+                first_line += "; `filterd restore` mends it from a backup"
             raise StoreError(f"{self.name}: {first_line}") from None
 
 
@@ -118,6 +122,7 @@ class SQLite(Database):
         super().__init__(create_engine(url, connect_args=options), str(path))
         event.listen(self._engine, "do_connect", self._create_file)
         event.listen(self._engine, "connect", self._configure)
+        event.listen(self._engine, "checkout", self._check_file)
 
     def _create_file(self, *_: object) -> None:
         try:
@@ -125,16 +130,29 @@ class SQLite(Database):
         except OSError as error:
             raise StoreError(f"{self._path}: {error.strerror}") from error
 
-    def _configure(self, connection: sqlite3.Connection, _: object) -> None:
+    def _configure(self, connection: sqlite3.Connection, record: ConnectionPoolEntry) -> None:
         if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
             # SQLite fails this switch at once, without waiting, if another process is making it.
             with locked(self._path.parent):
                 connection.execute("PRAGMA journal_mode = WAL")
+        record.info["inode"] = self._inode()
         for pragma in ("synchronous = FULL", "secure_delete = ON", "journal_size_limit = 8000000"):
             connection.execute(f"PRAGMA {pragma}")
 
+    def _inode(self) -> int | None:
+        try:
+            return os.stat(self._path).st_ino
+        except OSError:
+            return None
+
+    def _check_file(self, _: object, record: ConnectionPoolEntry, __: object) -> None:
+        """Have the pool connect afresh once a restore has set the file aside."""
+        if record.info["inode"] != self._inode():
+            raise DisconnectionError
+
     def is_damaged(self) -> bool:
         """As against locked, or on a full disk."""
+        self._create_file()
         try:
             with closing(sqlite3.connect(self._path)) as connection:
                 return bool(connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",))
@@ -206,8 +224,9 @@ class PostgreSQL(Database):
             url = make_url(url_text)
         except (ArgumentError, ValueError):
             raise FilterdError("store.url is not a valid postgresql:// URL") from None
-        if url_text.count("@") > 1:  # else part of the password would be shown as the host
-            raise FilterdError("store.url has more than one @; write one in a password as %40")
+        # Else part of the password would be shown as the host.
+        if url_text.count("@") > 1 or re.search(r"\?\w+=.*@", url_text):
+            raise FilterdError("store.url has an @ in a password or parameter; write it as %40")
         options = {
             name: value for name, value in self._CONNECTION_DEFAULTS if name not in url.query
         }

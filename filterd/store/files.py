@@ -12,7 +12,7 @@ DATABASE_FILE = "filterd.db"
 DAEMON_LOCK = "daemon.lock"
 
 
-def _give_to_folder_owner(path: Path) -> None:
+def give_to_folder_owner(path: Path) -> None:
     """A command run by root must not leave files that the daemon's user cannot open."""
     if os.geteuid() == 0:
         folder = path.parent.stat()
@@ -22,7 +22,7 @@ def _give_to_folder_owner(path: Path) -> None:
 def create_folder(path: Path) -> None:
     if not path.is_dir():
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _give_to_folder_owner(path)
+        give_to_folder_owner(path)
 
 
 def create_file(path: Path) -> None:
@@ -33,7 +33,7 @@ def create_file(path: Path) -> None:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
     except FileExistsError:
         return
-    _give_to_folder_owner(path)
+    give_to_folder_owner(path)
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(descriptor)
-        _give_to_folder_owner(Path(draft))
+        give_to_folder_owner(Path(draft))
         os.replace(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)

@@ -44,11 +44,26 @@ def listing(database: Database) -> list[Held]:
         return [Held(*row[:3], Summary(**json.loads(row[3]))) for row in connection.execute(query)]
 
 
+def ids_of(database: Database, given: Sequence[str]) -> list[str]:
+    """Each is a held copy's own id, or a logged one, which stands for all of that message's."""
+    found: dict[str, list[str]] = {each: [] for each in given}
+    for message in listing(database):
+        for name in found.keys() & {message.id, message.summary.message_id}:
+            found[name].append(message.id)
+    if unknown := [name for name, ids in found.items() if not ids]:
+        raise _not_held(unknown[0])
+    return list(dict.fromkeys(held_id for ids in found.values() for held_id in ids))
+
+
+def _not_held(given: str) -> FilterdError:
+    return FilterdError(f"no held message has the id {given}; see `filterd quarantine list`")
+
+
 def load(database: Database, held_id: str) -> tuple[Summary, bytes]:
     with database.reading() as connection:
         row = connection.execute(select(held).where(held.c.id == held_id)).first()
     if row is None:
-        raise FilterdError(f"no held message has the id {held_id}; see `filterd quarantine list`")
+        raise _not_held(held_id)
     return Summary(**json.loads(row.summary)), row.content
 
 

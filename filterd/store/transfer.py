@@ -40,3 +40,11 @@ def copy(source: Database, target: Database, watch: Watch) -> dict[str, int]:
             update(builds).where(builds.c.content.is_not(None)).values(token=new_token())
         )
     return counts
+
+
+def copy_held(source: Database, target: Database) -> None:
+    """One message at a time, so that a damaged source gives all that comes before the damage."""
+    with source.reading() as reader:
+        for row in reader.execute(select(held), execution_options={"yield_per": 1}).mappings():
+            with target.writing() as writer:
+                writer.execute(target.insert(held).on_conflict_do_nothing(), dict(row))

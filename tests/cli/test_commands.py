@@ -3,14 +3,24 @@ import os
 import re
 import subprocess
 import sys
+import time
+from contextlib import closing
 
 import pytest
 
 from filterd.cli.main import _with_subcommands, build_parser
 from filterd.mail.message import read_message
+from filterd.published import PublishedModel
+from filterd.recorder import make_label
 from filterd.sources import read_path
+from filterd.store import held
+from filterd.store.database import SQLite
+from filterd.store.outbox import Outbox, Parcel
+from filterd.store.records import VerdictRecord, pack_message
+from filterd.trainer import Trainer
 from tests.needs import need_root
 from tests.servers.daemon import SAMPLES, sample
+from tests.store.examples import label
 
 NEWSLETTER, OFFER = SAMPLES / "newsletter.eml", SAMPLES / "offer.eml"
 
@@ -148,6 +158,65 @@ def test_a_backup_mends_a_damaged_database(trained, site, tmp_path):
     assert scored(trained) == before
 
 
+def opened(site):
+    return closing(SQLite(site.state_dir / "filterd.db"))
+
+
+def test_a_backup_mends_a_damaged_index_and_keeps_held_mail(trained, site, tmp_path):
+    trained("backup", tmp_path / "backup")
+    with opened(site) as database:
+        held.add(
+            database, held.Summary("0" * 32, "", ["ann@example.org"], "", "Held since"), 3, b"held"
+        )
+        with database.reading() as connection:
+            query = "SELECT rootpage FROM sqlite_master WHERE name = 'ix_journal_message_id'"
+            page = connection.exec_driver_sql(query).scalar()
+    with (site.state_dir / "filterd.db").open("r+b") as file:
+        file.seek((page - 1) * 4096)
+        file.write(b"\xff" * 4096)
+    assert trained("train", "--spam", OFFER).status == 1
+    assert trained("restore", tmp_path / "backup").status == 0
+    assert trained("train", "--spam", OFFER).status == 0
+    assert "Held since" in trained("quarantine", "list").out
+
+
+def test_a_trainer_follows_the_restore_of_a_store_with_no_build(filterd, site, tmp_path):
+    with opened(site) as database:
+        running = Trainer(database, site.state_dir)
+        label(database, "kept", True)
+        filterd("backup", tmp_path / "backup")
+        label(database, "undone", True)
+        running.catch_up()
+        filterd("restore", tmp_path / "backup")
+        label(database, "later", False)
+        running.catch_up()
+    model = PublishedModel(site.state_dir).current().shared
+    assert (model.spam_count, model.ham_count) == (1, 1)
+
+
+@pytest.mark.parametrize("has_waiting_label", [False, True])
+def test_forget_removes_the_text_of_flagged_mail(trained, site, has_waiting_label):
+    message = read_message(OFFER.read_bytes())
+    record = VerdictRecord(message.id, time.time(), "tag", 1, 0, None, pack_message(message))
+    labels = [make_label(message, True, "ann", "correction")] * has_waiting_label
+    with opened(site) as database:
+        Parcel(verdicts=[record]).deliver(database)
+    Outbox(site.state_dir).put(Parcel(labels=labels))
+    trained("train", "--forget", OFFER)
+    assert "text is not kept" in trained("explain", message.id).out
+
+
+def test_the_services_config_is_the_last_resort(trained, site, monkeypatch):
+    monkeypatch.delenv("FILTERD_CONFIG")
+    monkeypatch.setattr("filterd.cli.main.SERVICE_CONFIG", site.config)
+    assert "15 spam and 15 ham" in trained("status").out
+
+
+def test_an_empty_store_is_not_backed_up(filterd, tmp_path):
+    assert "nothing to back up" in filterd("backup", tmp_path / "backup").err
+    assert not (tmp_path / "backup").exists()
+
+
 def test_a_backup_replaces_only_a_backup(trained, tmp_path):
     (tmp_path / "precious").write_text("notes")
     assert "not an earlier backup" in trained("backup", tmp_path / "precious").err
@@ -160,5 +229,7 @@ def test_state_is_private_and_stays_its_owners_when_root_trains(filterd, site):
     site.state_dir.mkdir()
     os.chown(site.state_dir, 4321, 4321)
     filterd("train", "--spam", OFFER)
+    filterd("backup", site.folder / "backup")
+    assert filterd("restore", site.folder / "backup").status == 0
     found = {(path.stat().st_uid, path.stat().st_mode & 0o077) for path in site.state_dir.iterdir()}
     assert found == {(4321, 0)}

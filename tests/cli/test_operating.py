@@ -48,6 +48,12 @@ def test_central_quarantine(trained, site, hop, port, proxy):
             .endswith(NEWSLETTER.decode())
         )
 
+        logged = site.events("message")[0]["id"]
+        assert trained("quarantine", "show", logged) == trained("quarantine", "show", newsletter)
+        assert "toward spam" in wait_until(lambda: trained("explain", newsletter).out)
+        assert "bob@" in trained("quarantine", "list", "--to", "Example.org").out
+        assert "bob@" not in trained("quarantine", "list", "--to", "cy@example.org").out
+
         hop.faults["rcpt"] = lambda line: REFUSE if b"bob" in line else None
         assert (
             "stays held for bob@example.org: 550"

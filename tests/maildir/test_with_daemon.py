@@ -36,6 +36,17 @@ def test_a_false_positive_is_rescued_and_put_back(tmp_path, user):
     assert [event["label"] for event in daemon.events("label")] == ["ham", "forget"]
 
 
+def test_the_notes_keep_no_text_of_a_correction(tmp_path, user):
+    with filtering(tmp_path, user) as daemon:
+        wait_until(lambda: daemon.events("watching"))
+        user.dovecot.deliver(user.address, sample("meeting.eml") + b"zebraquux\n")
+        wait_until(lambda: daemon.events("message"))
+        user.move(subject_of(sample("meeting.eml")), "INBOX", "Junk")
+        wait_until(lambda: daemon.events("label"))
+        notes = list(daemon.state_dir.glob("watcher.sqlite*"))
+        wait_until(lambda: not any(b"zebraquux" in path.read_bytes() for path in notes))
+
+
 def test_kill_9_with_a_busy_client_loses_and_doubles_nothing(tmp_path, user):
     chance = random.Random(1)
     daemon, sent = filtering(tmp_path, user), []

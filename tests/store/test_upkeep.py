@@ -8,10 +8,10 @@ from sqlalchemy import select
 
 from filterd import trainer
 from filterd.config import Store
-from filterd.errors import StoreError
+from filterd.errors import FilterdError, StoreError
 from filterd.recorder import make_label
-from filterd.store import held, reading, retention, schema, transfer, verdicts
-from filterd.store.database import SQLite, open_database
+from filterd.store import held, journal, reading, retention, schema, transfer, verdicts
+from filterd.store.database import PostgreSQL, SQLite, open_database
 from filterd.store.outbox import Outbox, Parcel
 from filterd.store.records import VerdictRecord
 from filterd.store.verdicts import DAY
@@ -76,6 +76,42 @@ def test_past_the_limit_the_oldest_labels_of_a_class_go(database):
     retention.prune(database, Store(labels_per_class=2), time.time() + 8 * DAY)
     kept = [bool(reading.text_of(database, message(name).id)) for name in ("only ham", *"abc")]
     assert kept == [True, False, True, True]
+
+
+def test_a_label_that_goes_takes_the_one_that_it_replaced_along(database):
+    for name, is_spam in (("a", True), ("a", False), ("b", False)):
+        label(database, name, is_spam)
+    trainer.rebuild(database)
+    retention.prune(database, Store(labels_per_class=1), time.time())
+    assert label(database, "a", True) == 1
+
+
+def test_a_label_that_its_user_took_back_can_be_rolled_in_again(database):
+    label(database, "a", True, at=time.time() - 60)
+    label(database, "a", None)
+    trainer.rebuild(database)
+    journal.roll_back(database, time.time() - 30, time.time(), None)
+    assert labels_on(database, "a") == {"ann": (True, "standing")}
+    assert reading.text_of(database, message("a").id)
+
+
+def test_an_open_store_follows_its_file_being_replaced(tmp_path):
+    path = tmp_path / "store"
+    with closing(SQLite(path)) as running, closing(SQLite(path)) as restoring:
+        label(running, "before", True)
+        restoring.move_aside(tmp_path / "aside")
+        label(restoring, "restored", True)
+        label(running, "after", True)
+        restoring.close()
+        found = [bool(labels_on(restoring, name)) for name in ("before", "restored", "after")]
+    assert found == [False, True, True]
+
+
+@pytest.mark.parametrize("rest", ["ann:top@Secret@db/mail", "db:1/mail?password=top@Secret"])
+def test_a_password_with_a_bare_at_sign_is_refused_unseen(rest):
+    with pytest.raises(FilterdError, match="write it as %40") as refusal:
+        PostgreSQL(f"postgresql://{rest}")
+    assert "Secret" not in str(refusal.value)
 
 
 def test_the_outbox_delivers_in_order_and_sets_a_damaged_parcel_aside(database, config):
