@@ -4,6 +4,7 @@ Adding to it never raises, since the client must be heard to the end before it c
 Past the size limit, or on a full disk, the rest is dropped and the spool says so.
 """
 
+import asyncio
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -19,6 +20,12 @@ BLOCK_BYTES = 32 * 1024  # a stream reader stops taking from its socket at twice
 PIECE_BYTES = 128 * 1024
 
 log = structlog.get_logger()
+
+
+async def give_way() -> None:
+    """Between a large message's pieces. Yielding for one turn of the loop is not enough, since
+    each of the small messages needs several turns."""
+    await asyncio.sleep(0.001)
 
 
 class Spool:

@@ -28,7 +28,7 @@ _SENDER_FIELDS = sorted(
 )
 _WANTED_FIELDS = CONTENT_FIELDS.union(_SENDER_FIELDS)
 _IDENTIFYING_FIELDS = ("from", "subject", "date", "message-id")
-_HASH_BLOCK_BYTES = 1 << 18
+_HASH_BLOCK_BYTES = 1 << 15  # other threads get their turn after each
 _URL = re.compile(r"://([^\s<>\"']{1,200})")
 
 

@@ -15,7 +15,7 @@ import structlog
 from filterd.config import Limits
 from filterd.errors import describe
 from filterd.intake.deadline import IdleLimit
-from filterd.intake.spool import BLOCK_BYTES, Spool
+from filterd.intake.spool import BLOCK_BYTES, Spool, give_way
 from filterd.smtp.hop import HOSTNAME
 from filterd.smtp.wire import END_OF_DATA
 
@@ -108,6 +108,8 @@ class Connection(aiosmtpd.smtp.SMTP):
                 block = await reader.readexactly(overrun.consumed)
                 reader.unread(block[-2:])
                 spool.add(block.replace(b"\r\n.", b"\r\n")[2:])
+                if spool.is_large:
+                    await give_way()
             else:
                 spool.add(block.replace(b"\r\n.", b"\r\n")[2:-2])
                 self._idle.clear()

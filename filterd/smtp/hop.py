@@ -15,6 +15,7 @@ from typing import cast
 from filterd.config import Address
 from filterd.errors import FilterdError
 from filterd.intake.deadline import Deadline
+from filterd.intake.spool import give_way
 from filterd.smtp.wire import DATA, Reply, command, frame
 
 HOSTNAME = socket.gethostname()
@@ -103,7 +104,7 @@ class Hop(asyncio.Protocol):
         for following in blocks:
             self._write(block)
             block = following
-            await asyncio.sleep(0)
+            await give_way()
             while self._is_congested:
                 await self._change()
         return await self.ask(block)

@@ -9,7 +9,7 @@ import zlib
 from enum import IntEnum
 from typing import NamedTuple
 
-from filterd.intake.spool import PIECE_BYTES, Spool
+from filterd.intake.spool import PIECE_BYTES, Spool, give_way
 
 METHODS_WITH_MESSAGE = frozenset(
     ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL")
@@ -75,7 +75,7 @@ async def read_message_into(spool: Spool, reader: asyncio.StreamReader, request:
         if inflater:
             await _inflate_into(spool, inflater, block)
         else:
-            _add(spool, block)
+            await _add(spool, block)
     if left:
         raise RequestError("The message is shorter than its Content-length")
     if inflater and not inflater.eof:
@@ -95,18 +95,19 @@ async def _inflate_into(spool: Spool, inflater: "zlib._Decompress", block: bytes
     """A piece at a time, since a small block can unpack to a thousand times its size."""
     try:
         while piece := inflater.decompress(block, PIECE_BYTES):
-            _add(spool, piece)
+            await _add(spool, piece)
             block = inflater.unconsumed_tail
-            await asyncio.sleep(0)
     except zlib.error:
         raise RequestError("The message is not zlib data", Status.EX_DATAERR) from None
     if inflater.unused_data:
         raise RequestError("Data follows the compressed message", Status.EX_DATAERR)
 
 
-def _add(spool: Spool, data: bytes) -> None:
+async def _add(spool: Spool, data: bytes) -> None:
     spool.add(data)
     if spool.is_too_large:
         raise RequestError("Message too large", Status.EX_DATAERR)
     if spool.has_failed:
         raise RequestError("Insufficient storage", Status.EX_TEMPFAIL)
+    if spool.is_large:
+        await give_way()

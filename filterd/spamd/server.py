@@ -15,7 +15,7 @@ import structlog
 from filterd.errors import describe
 from filterd.intake.admission import Admission, peer_is_in
 from filterd.intake.deadline import IdleLimit
-from filterd.intake.spool import BLOCK_BYTES, Spool
+from filterd.intake.spool import BLOCK_BYTES, Spool, give_way
 from filterd.metrics import count_problem
 from filterd.service import Service
 from filterd.spamd import answers
@@ -124,7 +124,7 @@ class _Connection(asyncio.StreamReaderProtocol):
             self._writer.write(piece)
             if take_turns:
                 await self._writer.drain()
-                await asyncio.sleep(0)
+                await give_way()
 
     async def _refuse(self, error: RequestError) -> None:
         await self._send([error.reply])
