@@ -37,7 +37,9 @@ class Mail(NamedTuple):
     vector: Vector
 
     def label(self, is_spam, mailbox="", kind="correction"):
-        return Teaching(Lesson(self.key, self.vector, is_spam, kind), mailbox, message=self.message)
+        return Teaching(
+            Lesson(self.key, self.vector, is_spam, kind), mailbox, sender=sender_of(self.message)
+        )
 
     def log_odds(self, model, mailbox="other"):
         shared = model.shared.log_odds(margin_of(self.message, self.vector, model.shared))

@@ -30,12 +30,12 @@ REBUILD_LAG = 1000
 _ADDRESS_TOKEN = re.compile(r"(?<=<)[^@<>]{25,200}(?=@)|\+[^@<>+]{0,200}(?=@)")
 
 
-def sender_of(message: Message | None) -> str:
+def sender_of(message: Message) -> str:
     """What the issues of a newsletter have in common, or "" without a From header.
 
     Where the trusted hop vouches for a sender, mail that only forges its From is another sender's.
     """
-    if message is None or not (author := message.header("from")):
+    if not (author := message.header("from")):
         return ""
     author = _ADDRESS_TOKEN.sub("", author.lower())
     return f"{author}\n{message.header('list-id')}\n{bool(message.authenticated_sender)}"
@@ -45,7 +45,7 @@ class Teaching(NamedTuple):
     lesson: Lesson
     mailbox: str = ""  # who gave the label; "" is the operator, or nobody
     is_overruled: bool = False  # by another's later label, so it holds for its own mailbox alone
-    message: Message | None = None
+    sender: str = ""  # see sender_of
     time: float = 0  # when the label was given, in seconds
 
     @property
@@ -122,8 +122,7 @@ class Learner:
     def learn(self, teaching: Teaching) -> None:
         lesson = teaching.lesson
         if teaching.is_personal:
-            sender = sender_of(teaching.message)
-            self._personal.learn(teaching.mailbox, lesson.vector, sender, lesson.is_spam)
+            self._personal.learn(teaching.mailbox, lesson.vector, teaching.sender, lesson.is_spam)
         if teaching.is_overruled and teaching.mailbox:
             return
         overruled = None if lesson.kind == "unreported" else self._overruled.pop(lesson.key, None)
@@ -166,8 +165,7 @@ class Learner:
         mailbox, and the label that overrules it is the next to be learned."""
         lesson = teaching.lesson
         if teaching.is_personal and not teaching.is_overruled:
-            sender = sender_of(teaching.message)
-            self._personal.forget(teaching.mailbox, lesson.vector, sender, lesson.is_spam)
+            self._personal.forget(teaching.mailbox, lesson.vector, teaching.sender, lesson.is_spam)
         if not self._trust.withdraw(teaching.mailbox, lesson.key):
             return
         if teaching.is_overruled:

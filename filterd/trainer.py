@@ -5,7 +5,9 @@ so each host, and `filterd train`, works it out for itself and they agree with n
 raise StoreError or OSError and leave the last published model in place.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import structlog
 from filterd.errors import StoreError, describe
 from filterd.learners.stream import Lesson, interleaved
 from filterd.mail.features import FEATURE_VERSION, extract_features
-from filterd.model import Learner, Teaching
+from filterd.model import Learner, Teaching, sender_of
 from filterd.store import builds, reading, records, retention, snapshot
 from filterd.store.database import Database
 from filterd.store.files import locked
@@ -23,15 +25,16 @@ from filterd.store.snapshot import Snapshot, Version
 log = structlog.get_logger()
 
 Watch = Callable[[Iterable[Teaching], int], Iterable[Teaching]]
+Map = Callable[[Callable[[Any], list[Teaching]], Iterable[Any]], Iterable[list[Teaching]]]
 
 
 def _teaching(entry: reading.FullEntry, is_overruled: bool = False) -> Teaching | None:
     """None for an entry with nothing to learn from: a withdrawal, or one whose text is gone."""
-    message = None
+    sender = ""
     try:
         if entry.is_spam is not None and entry.content:
             message = records.unpack_message(entry.content)
-            vector = extract_features(message)
+            vector, sender = extract_features(message), sender_of(message) if entry.mailbox else ""
         elif entry.features == FEATURE_VERSION:
             vector = records.unpack_vector(entry.vector)
         else:
@@ -40,7 +43,7 @@ def _teaching(entry: reading.FullEntry, is_overruled: bool = False) -> Teaching 
         log.error("cannot learn from a message", id=entry.message_id, error=describe(error))
         return None
     lesson = Lesson(entry.message_id, vector, entry.is_spam, entry.kind, entry.margin or 0.0)
-    return Teaching(lesson, entry.mailbox, is_overruled, message, entry.time)
+    return Teaching(lesson, entry.mailbox, is_overruled, sender, entry.time)
 
 
 def _fit_order(entries: Sequence[Any]) -> list[int]:
@@ -59,17 +62,19 @@ def needs_rebuild(progress: builds.Progress) -> bool:
     return progress.stale > progress.built_through
 
 
-def rebuild(database: Database, watch: Watch = lambda teachings, _: teachings) -> None:
+def _teachings(overruled: set[int], batch: list[reading.FullEntry]) -> list[Teaching]:
+    return list(filter(None, [_teaching(entry, entry.position in overruled) for entry in batch]))
+
+
+def rebuild(
+    database: Database, watch: Watch = lambda teachings, _: teachings, map_batches: Map = map
+) -> None:
     """Fit a new build on every label in force. The caller holds the rebuild lock."""
     head, entries = reading.in_force(database)
     overruled = {entry.position for entry in entries if entry.state == "overruled"}
-
-    def teachings() -> Iterator[Teaching]:
-        for batch in reading.entries_at(database, _fit_order(entries)):
-            # A batch at a time, since doing one job many times keeps its code in the CPU cache.
-            yield from filter(None, [_teaching(e, e.position in overruled) for e in batch])
-
-    learner = Learner.fit(watch(teachings(), len(entries)), len(entries))
+    batches = reading.entries_at(database, _fit_order(entries))
+    teachings = chain.from_iterable(map_batches(partial(_teachings, overruled), batches))
+    learner = Learner.fit(watch(teachings, len(entries)), len(entries))
     shared = learner.model().shared
     content = records.pack_arrays(learner.to_arrays())
     builds.add(database, FEATURE_VERSION, (shared.spam_count, shared.ham_count), head, content)

@@ -1,4 +1,4 @@
-"""The commands, as whole processes on one core."""
+"""The commands, as whole processes, on one core unless stated."""
 
 import sys
 
@@ -33,14 +33,18 @@ def score(bench):
 def train(bench):
     count = bench.count(100_000)
     spam, ham = bench.labelled(count)
-    runs = []
+    runs, peers = {"0": [], "0,1": []}, []
     for _ in range(3):  # the first also reads the files from disk
-        config = Daemon(bench.new_folder()).config
-        command = [FILTERD, "train", "--spam", spam, "--ham", ham, "--config", config]
-        runs.append((*timed(command), _train_bogofilter(bench.new_folder(), spam, ham)[1]))
-    ours, peak, theirs = map(min, zip(*runs, strict=True))
-    times = f"{ours:.1f} s against {theirs:.1f} s, in {peak:.0f} MB"
-    report(f"train on {count:,}", f"{theirs / ours:.2f} times bogofilter's speed ({times})")
+        for cores, figures in runs.items():
+            config = Daemon(bench.new_folder()).config
+            command = [FILTERD, "train", "--spam", spam, "--ham", ham, "--config", config]
+            figures.append(timed(command, cores=cores))
+        peers.append(_train_bogofilter(bench.new_folder(), spam, ham)[1])
+    for cores, figures in runs.items():
+        (ours, peak), theirs = min(figures), min(peers)
+        times = f"{ours:.1f} s against {theirs:.1f} s, in {peak:.0f} MB"
+        name = f"train on {count:,}, on cores {cores}"
+        report(name, f"{theirs / ours:.2f} times bogofilter's speed ({times})")
 
 
 def startup(bench):

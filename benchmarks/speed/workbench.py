@@ -25,9 +25,9 @@ def cpu_seconds(*processes):
     return sum(sum(each.cpu_times()[:4]) for each in family)
 
 
-def timed(command, stdin=None):
-    """Seconds and peak megabytes of one run of the whole process, on one core."""
-    measured = ["taskset", "-c", "0", "/usr/bin/time", "-f", "%M", *map(str, command)]
+def timed(command, stdin=None, cores="0"):
+    """Seconds of one run of the whole command, and the peak megabytes of its largest process."""
+    measured = ["taskset", "-c", cores, "/usr/bin/time", "-f", "%M", *map(str, command)]
     started = time.perf_counter()
     done = subprocess.run(measured, input=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     seconds = time.perf_counter() - started

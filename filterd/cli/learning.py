@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
+from filterd.cli.cores import map_batches
 from filterd.cli.output import complain, progress
 from filterd.config import Config
 from filterd.errors import StoreError
@@ -31,7 +32,7 @@ def rebuild(database: "Database", only_if_needed: bool) -> None:
     from filterd.store import builds
 
     if not only_if_needed or trainer.needs_rebuild(builds.progress(database)):
-        trainer.rebuild(database, lambda teachings, count: progress(teachings, "fitting", count))
+        trainer.rebuild(database, lambda each, count: progress(each, "fitting", count), map_batches)
 
 
 def publish(config: Config, database: "Database") -> Model:

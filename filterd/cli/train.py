@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from filterd.mail.message import Message
     from filterd.store.database import Database
 
-Labelled = Iterator[tuple["Message", bool | None]]
+# Each message with whether it is spam; None is to forget it.
+LabelledRaw = Iterator[tuple[bool | None, bytes]]
+Labelled = Iterator[tuple[bool | None, "Message"]]
 
 MOST_CORRECTIONS = 20  # more messages than this are training material, fitted as a whole
 _LABELS_A_TRANSACTION = 2500  # each rewrites most pages of the indexes, and holds up other writers
@@ -44,6 +46,7 @@ def add_parser(commands: Commands) -> None:
 
 def run(args: Namespace, config: "Config") -> int:
     from filterd.cli import learning
+    from filterd.cli.messages import parsed
     from filterd.published import not_ready_note
     from filterd.store import reading, retention
     from filterd.store.outbox import Outbox
@@ -54,7 +57,7 @@ def run(args: Namespace, config: "Config") -> int:
     for path in set(paths) - {"-"}:
         os.stat(path)  # a mistyped path stops the command before it has recorded anything
     skips = Skips()
-    labelled = _labelled(args, config, skips)
+    labelled = parsed(_labelled(args, config, skips), config)
     first = list(islice(labelled, MOST_CORRECTIONS + 1))
     with learning.opened_database(config) as database:
         Outbox(config.state_dir).drain(database)  # those labels were given before these
@@ -76,17 +79,16 @@ def run(args: Namespace, config: "Config") -> int:
     return skips.status
 
 
-def _labelled(args: Namespace, config: "Config", skips: Skips) -> Labelled:
-    from filterd.cli.messages import read_messages
+def _labelled(args: Namespace, config: "Config", skips: Skips) -> LabelledRaw:
+    from filterd.cli.messages import raw_messages
 
     for root in args.mailbox:
         yield from _from_mailbox(Path(root), config, skips)
     for paths, is_spam in ((args.spam, True), (args.ham, False), (args.forget, None)):
-        yield from ((message, is_spam) for _, message in read_messages(paths, config, skips))
+        yield from ((is_spam, raw) for _, raw in raw_messages(paths, config, skips))
 
 
-def _from_mailbox(root: Path, config: "Config", skips: Skips) -> Labelled:
-    from filterd.cli.messages import read_one
+def _from_mailbox(root: Path, config: "Config", skips: Skips) -> LabelledRaw:
     from filterd.maildir.harvest import harvest
 
     rows = []
@@ -94,7 +96,7 @@ def _from_mailbox(root: Path, config: "Config", skips: Skips) -> Labelled:
         taken = 0
         for _, raw in folder.messages:
             taken += 1
-            yield read_one(raw, config), folder.label == "spam"
+            yield folder.label == "spam", raw
         rows.append((root, folder.folder, folder.label or "skipped", f"{taken} of {folder.total}"))
     print_table(("mailbox", "folder", "taken as", "messages"), rows)
 
@@ -107,7 +109,7 @@ def _record(database: "Database", labelled: Labelled, is_bulk: bool) -> str:
 
     labels = (
         make_label(message, is_spam, OPERATOR, "bulk" if is_bulk else "correction")
-        for message, is_spam in progress(labelled, "reading")
+        for is_spam, message in progress(labelled, "reading")
     )
     given: Counter[bool | None] = Counter()
     spam_ids, both, new = set(), 0, 0

@@ -25,13 +25,17 @@ END = 400  # what is read alone of each end of a text that may be padded
 FIELD_LENGTH, LINK_LENGTH, LINKS_LENGTH = 100, 80, 400
 
 _GROUP_BITS = INDEX_BITS - 2
-_WORDS, _HEADER, _OPENING, _LINKS = (eighths * DIMENSIONS // 8 for eighths in (2, 4, 6, 7))
-_GROUP_STARTS = np.array([0, _WORDS, _HEADER, _OPENING, _LINKS, DIMENSIONS], np.int32)
+_GROUP_STARTS = np.array([0, 2, 4, 6, 7, 8], np.int32) * (DIMENSIONS // 8)
+# Constants are arrays, since NumPy would otherwise convert them at each use.
+_WORDS, _HEADER, _OPENING, _LINKS = map(np.array, _GROUP_STARTS[1:-1])
+_ONE = np.array(1, np.int32)
 _GROUP_WEIGHTS = (1.0, 1.0, 1.0, 0.7, 0.5)
 
 # Multiply-shift hashing, by the golden ratio.
-_GRAM_MULTIPLIER, _GRAM_SHIFT = np.uint32(0x9E3779B1), np.uint32(32 - _GROUP_BITS)
-_WORD_MULTIPLIER, _WORD_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(64 - _GROUP_BITS)
+_GRAM_MULTIPLIER, _GRAM_SHIFT = (np.array(n, np.uint32) for n in (0x9E3779B1, 32 - _GROUP_BITS))
+_WORD_MULTIPLIER = np.array(0x9E3779B97F4A7C15, np.uint64)
+_WORD_SHIFT = np.array(64 - _GROUP_BITS, np.uint64)
+_FOUR_BYTES, _EIGHT_BYTES = np.dtype("<u4"), np.dtype("<u8")
 _WORD_MASKS = np.array([(1 << 8 * length) - 1 for length in range(9)], np.uint64)
 _IS_LETTER = bytes(byte >= 0x80 or chr(byte).isalnum() or byte in b"$!%" for byte in range(256))
 
@@ -86,7 +90,7 @@ def _hash(laid_out: list[bytes]) -> tuple[list[NDArray[np.int32]], NDArray[np.in
     """Each group's indices in reading order, and where each word starts in the text."""
     text, middle, header, links = laid_out
     data = b"".join([text, header, links, b"    "])
-    grams = np.ndarray(len(data) - 3, "<u4", data, strides=(1,)) * _GRAM_MULTIPLIER
+    grams = np.ndarray(len(data) - 3, _FOUR_BYTES, data, 0, (1,)) * _GRAM_MULTIPLIER
     grams >>= _GRAM_SHIFT
     hashes = grams.view(np.int32)
     of_text = hashes[: len(text) - 3]
@@ -98,7 +102,7 @@ def _hash(laid_out: list[bytes]) -> tuple[list[NDArray[np.int32]], NDArray[np.in
     edges = (is_letter[1:] != is_letter[:-1]).nonzero()[0]
     starts = edges[::2]
     # A word is its first eight bytes, which also strips most endings.
-    words = np.ndarray(len(data) - 8, "<u8", data, 1, (1,))[starts]
+    words = np.ndarray(len(data) - 8, _EIGHT_BYTES, data, 1, (1,))[starts]
     words &= _WORD_MASKS.take(edges[1::2] - starts, mode="clip")
     words *= _WORD_MULTIPLIER
     words >>= _WORD_SHIFT
@@ -106,8 +110,8 @@ def _hash(laid_out: list[bytes]) -> tuple[list[NDArray[np.int32]], NDArray[np.in
         of_text,
         words.astype(np.int32) + _WORDS,
         of_header + _HEADER,
-        (of_text[:OPENING] >> 1) + _OPENING,
-        (of_links >> 1) + _LINKS,
+        (of_text[:OPENING] >> _ONE) + _OPENING,
+        (of_links >> _ONE) + _LINKS,
     ], starts
 
 
