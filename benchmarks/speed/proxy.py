@@ -115,8 +115,8 @@ def delay(bench):
     with smtp_sink() as (next_hop, _), bench.site(bench.count(100_000), next_hop) as daemon:
         rate = _flood_rates(bench, daemon, "spamassassin", 6000)[0] / 2
 
-        def measure(name):
-            messages = bench.on_the_wire("spamassassin", int(rate * 12))
+        def measure(name, mail="shuffled"):
+            messages = bench.on_the_wire(mail, int(rate * 12))
             added = (
                 np.percentile(pace(daemon.port, messages, rate), [50, 99, 100]) - direct
             ) * 1000
@@ -124,6 +124,7 @@ def delay(bench):
 
         direct = statistics.median(pace(next_hop, bench.on_the_wire("spamassassin", 2000), rate))
         measure(f"added delay at half of top load, {rate:,.0f} a second")
+        measure("  in the corpus's order, with its run of large HTML mail", "spamassassin")
         with _meanwhile(2, lambda _: flood(daemon.port, iter([large]))):
             measure("  with a 25 MB message every 2 s")
         maildir, reversed_label = daemon.folder / "Maildir", bench.mail["ham"][0] + b"reversed\n"

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import random
 import subprocess
 import time
 from pathlib import Path
@@ -56,6 +57,7 @@ class Workbench:
                 for want in ("spam", "ham")
             },
         }
+        self.mail["shuffled"] = random.Random(0).sample(self.mail["spamassassin"], len(rows))
 
     def count(self, full):
         return max(1, int(full * self._scale))
