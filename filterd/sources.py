@@ -86,6 +86,8 @@ def _read_file(path: str, buffer_size: int, limit: int, on_skip: OnSkip) -> Mess
 def _read_stream(name: str, file: IO[bytes], limit: int, on_skip: OnSkip) -> Messages:
     with content.decompressed(file) as (head, rest):
         start = head.removeprefix(content.BOM).lstrip(b"\r\n")
+        if b"\n" not in start.rstrip() and b"\r" in start.rstrip():
+            raise NotMailError("has CR alone as its line end; save it with LF or CRLF")
         if start.startswith(b"From ") and not content.HEADER_FIELD.match(start):
             yield from _read_mbox(name, content.rejoined(start, rest), limit, on_skip)
         else:

@@ -65,6 +65,7 @@ def test_decompression_is_bounded(tmp_path, start):
         (b"%PDF-1.7\n%\xe2\xe3\n1 0 obj\n\0", "not a mail message"),
         (b"Dear Ann,\n\nNote: this is a letter.\n", "not a mail message"),
         (mail("wide").decode().encode("utf-16"), "UTF-16"),
+        (mail("old").replace(b"\n", b"\r"), "CR alone"),
         (b"\x1f\x8b\x08broken", "damaged gzip"),
     ],
 )
