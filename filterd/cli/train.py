@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from filterd.cli.arguments import PATH_HELP, Commands, add_command
 from filterd.cli.output import Skips, complain, print_table, progress
@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from filterd.mail.message import Message
     from filterd.store.database import Database
 
-# Each message with whether it is spam; None is to forget it.
-LabelledRaw = Iterator[tuple[bool | None, bytes]]
-Labelled = Iterator[tuple[bool | None, "Message"]]
+
+class Given(NamedTuple):
+    is_spam: bool | None  # None is to forget the message
+    is_by_folder: bool = False  # inferred from where it lies, so it yields to a correction
+
+
+LabelledRaw = Iterator[tuple[Given, bytes]]
+Labelled = Iterator[tuple[Given, "Message"]]
 
 MOST_CORRECTIONS = 20  # more messages than this are training material, fitted as a whole
 _LABELS_A_TRANSACTION = 2500  # each rewrites most pages of the indexes, and holds up other writers
@@ -85,7 +90,7 @@ def _labelled(args: Namespace, config: "Config", skips: Skips) -> LabelledRaw:
     for root in args.mailbox:
         yield from _from_mailbox(Path(root), config, skips)
     for paths, is_spam in ((args.spam, True), (args.ham, False), (args.forget, None)):
-        yield from ((is_spam, raw) for _, raw in raw_messages(paths, config, skips))
+        yield from ((Given(is_spam), raw) for _, raw in raw_messages(paths, config, skips))
 
 
 def _from_mailbox(root: Path, config: "Config", skips: Skips) -> LabelledRaw:
@@ -96,7 +101,7 @@ def _from_mailbox(root: Path, config: "Config", skips: Skips) -> LabelledRaw:
         taken = 0
         for _, raw in folder.messages:
             taken += 1
-            yield folder.label == "spam", raw
+            yield Given(folder.label == "spam", is_by_folder=True), raw
         rows.append((root, folder.folder, folder.label or "skipped", f"{taken} of {folder.total}"))
     print_table(("mailbox", "folder", "taken as", "messages"), rows)
 
@@ -104,18 +109,26 @@ def _from_mailbox(root: Path, config: "Config", skips: Skips) -> LabelledRaw:
 def _record(database: "Database", labelled: Labelled, is_bulk: bool) -> str:
     """Journal the labels, and say what came of it."""
     from filterd.recorder import make_label
-    from filterd.store import journal
-    from filterd.store.records import OPERATOR
+    from filterd.store import journal, reading
+    from filterd.store.records import OPERATOR, LabelKind
 
+    kind: LabelKind = "bulk" if is_bulk else "correction"
     labels = (
-        make_label(message, is_spam, OPERATOR, "bulk" if is_bulk else "correction")
-        for is_spam, message in progress(labelled, "reading")
+        (make_label(message, is_spam, OPERATOR, kind), is_by_folder)
+        for (is_spam, is_by_folder), message in progress(labelled, "reading")
     )
     given: Counter[bool | None] = Counter()
     spam_ids, both, new = set(), 0, 0
-    while batch := list(islice(labels, _LABELS_A_TRANSACTION)):
+    while taken := list(islice(labels, _LABELS_A_TRANSACTION)):
+        inferred = [label.message_id for label, is_by_folder in taken if is_by_folder]
+        corrected = reading.corrected_among(database, inferred)
+        batch = [
+            label
+            for label, is_by_folder in taken
+            if not (is_by_folder and label.message_id in corrected)
+        ]
         new += journal.append(database, batch)
-        given.update(label.is_spam for label in batch)
+        given.update(label.is_spam for label, _ in taken)
         spam_ids |= {label.message_id for label in batch if label.is_spam}
         both += sum(label.is_spam is False and label.message_id in spam_ids for label in batch)
     if both:

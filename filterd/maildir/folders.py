@@ -107,7 +107,7 @@ def marks_of(file: str, keywords: dict[str, str]) -> Marks:
 
 
 def was_indexed(folder: Directory, base: str) -> bool:
-    """Whether Dovecot has had this file here. It lists expunged ones for a good while."""
+    """Whether Dovecot has had this file here. It lists expunged ones until it rewrites the list."""
     try:
         with folder.read("dovecot-uidlist") as file:
             return b":" + os.fsencode(base) in file.read(_LARGEST_UID_LIST)

@@ -3,6 +3,7 @@
 A path that is no maildir raises FilterdError. A bad file or folder is reported and passed over.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,11 +15,12 @@ from filterd.maildir.content import NotMailError, complaint, read_stored
 from filterd.maildir.directory import Directory
 from filterd.maildir.folders import Label, Marks, marks_of
 
+# Of the copies of one message, that in the earliest of these folders counts.
 _LABELS: dict[names.Role, Label] = {
-    "junk": "spam",
-    "learn-spam": "spam",
-    "kept": "ham",
     "learn-ham": "ham",
+    "learn-spam": "spam",
+    "junk": "spam",
+    "kept": "ham",
 }
 
 
@@ -33,6 +35,7 @@ def harvest(
     root: Path, settings: config.Maildir, limit: int, on_skip: Callable[[str], None]
 ) -> list[Harvest]:
     """Every folder. Deleted mail and drafts are left out, as is mail with a contrary keyword."""
+    seen: set[bytes] = set()
 
     def read_messages(folder: str, files: list[str]) -> Iterator[tuple[str, bytes]]:
         for file in files:
@@ -43,9 +46,17 @@ def harvest(
                     mailbox.child(folder) as top,
                     folders.open_file(top, file) as stream,
                 ):
-                    yield path, read_stored(stream, limit)
+                    raw = read_stored(stream, limit)
             except (OSError, NotMailError) as error:
                 on_skip(complaint(path, error))
+                continue
+            if (digest := hashlib.sha256(raw).digest()) not in seen:
+                seen.add(digest)
+                yield path, raw
+
+    def rank(folder: str) -> int:
+        role = names.role_of(folder, settings)
+        return list(_LABELS).index(role) if role in _LABELS else len(_LABELS)
 
     def gather(mailbox: Directory, folder: str) -> Harvest:
         label = _LABELS.get(names.role_of(folder, settings))
@@ -64,6 +75,9 @@ def harvest(
         with Directory.open_root(root) as mailbox:
             if not any(map(mailbox.status, folders.PARTS)):
                 raise FilterdError(f"{root} is not a maildir: it has no cur or new folder")
-            return [gather(mailbox, folder) for folder in folders.list_folders(mailbox)]
+            return [
+                gather(mailbox, folder)
+                for folder in sorted(folders.list_folders(mailbox), key=rank)
+            ]
     except OSError as error:
         raise FilterdError(complaint(str(root), error)) from error

@@ -3,7 +3,7 @@
 Rules only: nothing here reads or writes, and nothing fails.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
 from filterd.maildir.folders import Label, Marks
@@ -11,6 +11,7 @@ from filterd.maildir.names import Role
 from filterd.maildir.notes import Copy, Opinion
 
 _KEYWORDS = Marks.JUNK | Marks.NOT_JUNK
+_COPY_TO_DELETE_NS = 60 * 10**9  # the longest that a mail program takes over its own move
 
 
 class Act(NamedTuple):
@@ -39,6 +40,26 @@ def source_side(copies: Sequence[Copy], came_ns: int, role: Callable[[str], Role
     sides = {side_of(role(copy.folder)) for copy in moved or staying or last}
     # In doubt it came from kept mail, so that filing one's own copy never says "not spam".
     return "ham" if "ham" in sides else "spam" if sides else None
+
+
+def rescued_copy(
+    deleted: Copy, copies: Collection[Copy], now_ns: int, role: Callable[[str], Role]
+) -> Copy | None:
+    """The kept copy that was just made of one on the spam side, which is now being deleted.
+
+    Only where an older kept copy left its source in doubt. Otherwise its arrival has said it all.
+    """
+    kept = [
+        copy
+        for copy in copies
+        if side_of(role(copy.folder)) == "ham" and not (copy.gone_ns or copy.marks & Marks.DELETED)
+    ]
+    if len(kept) < 2:
+        return None
+    newest = max(kept, key=lambda copy: copy.came_ns)
+    is_recent = newest.came_ns > max(deleted.came_ns, now_ns - _COPY_TO_DELETE_NS)
+    was_moved = any((copy.gone_ns or 0) >= newest.came_ns for copy in copies)
+    return newest if is_recent and not was_moved and role(newest.folder) != "learn-ham" else None
 
 
 def act_of_arrival(role: Role, marks: Marks, source: Label | None) -> Act | None:
@@ -91,4 +112,5 @@ def after_act(opinion: Opinion | None, act: Act) -> Opinion | None:
         if act.how == "move":
             return None
         home = None  # said in so many words, so a later move back says it again
-    return Opinion(act.label, home, act.how == "keyword")
+    only_repeats = opinion and opinion.label == act.label and not opinion.is_by_keyword
+    return Opinion(act.label, home, act.how == "keyword" and not only_repeats)

@@ -5,6 +5,7 @@ NotYet, StoreError and OSError leave the change to be tried again; an unreadable
 explained once and left alone.
 """
 
+import contextlib
 import errno
 import functools
 import hashlib
@@ -78,6 +79,7 @@ class Visit:
         copy = Copy(change.folder, change.base, change.place, Marks(0), came_ns=change.time_ns)
         if change.gone_ns:
             if known and (known.place == change.place or change.was_named):
+                self._deleted(change, known)
                 self._notes.save([known._replace(gone_ns=change.gone_ns)])
             elif not named:  # it passed through too quickly to be read
                 self._notes.save([copy._replace(gone_ns=change.gone_ns)])
@@ -115,8 +117,20 @@ class Visit:
     def _flags_changed(self, change: Change, known: Copy, marks: Marks) -> None:
         if acts := meaning.acts_of_marks(self._role(change.folder), known.marks, marks):
             self._learn(self._read(change.folder, change.file).raw, acts, known.marks, marks)
+        if marks & Marks.DELETED:
+            self._deleted(change, known)
         if (known.place, known.marks) != (change.place, marks):
             self._notes.save([known._replace(place=change.place, marks=marks)])
+
+    def _deleted(self, change: Change, known: Copy) -> None:
+        if known.marks & Marks.DELETED or meaning.side_of(self._role(known.folder)) != "spam":
+            return
+        copies = set(self._notes.named(known.base))
+        copies.update(self._notes.with_digest(known.digest) if known.digest else ())
+        if kept := meaning.rescued_copy(known, copies, change.time_ns, self._role):
+            with contextlib.suppress(FileNotFoundError, PermissionError, NotMailError):
+                raw = self._read(kept.folder, file_at(kept.place, kept.base)).raw
+                self._learn(raw, [Act("move", "ham", "spam")], known.marks, kept.marks)
 
     def _came(self, change: Change, copy: Copy, named: list[Copy]) -> None:
         stored = self._read(change.folder, change.file)
@@ -139,7 +153,7 @@ class Visit:
             source = self._side_by_stamp(change, stored.raw)
         if act := meaning.act_of_arrival(role, copy.marks, source):
             # Keywords travel with a message, and the folder that it is put in has the last word.
-            acts = [act] if act.how == "learn folder" or not change.is_old else []
+            acts = [act] if not change.is_old or self._is_untaught(act, stored) else []
         elif change.is_old:
             acts = []
         else:
@@ -150,6 +164,12 @@ class Visit:
         if acts:
             self._learn(stored.raw, acts, before, copy.marks)
         self._notes.save([copy])
+
+    def _is_untaught(self, act: Act, stored: Stored) -> bool:
+        """What already lay in a learn folder counts, but not against what its user said since."""
+        if act.how != "learn folder":
+            return False
+        return not self._notes.opinion(self._service.read(stored.raw).id)
 
     def _same_content(self, change: Change, copy: Copy) -> list[Copy]:
         """A copy may get a new name. But a second delivery of the same bytes is no copy."""
@@ -220,7 +240,8 @@ class Visit:
             self._notes.set_opinion(message.id, revised)
             label = revised.label if revised else None
             self.corrections.append(Correction(message, label, is_implied=False))
-            if not revised and after & Marks.ANSWERED and act.label == "ham":
+            side = act.label if act.how == "move" else act.side
+            if not revised and after & Marks.ANSWERED and side == "ham":
                 self.corrections.append(Correction(message, "ham", is_implied=True))
 
 

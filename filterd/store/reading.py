@@ -78,6 +78,13 @@ def labels_of(database: Database, message_id: str) -> Sequence[Record]:
         return connection.execute(query).all()
 
 
+def corrected_among(database: Database, message_ids: Sequence[str]) -> set[str]:
+    query = select(journal.c.message_id).where(journal.c.message_id.in_(message_ids))
+    query = query.where(journal.c.state == "standing", journal.c.kind == "correction")
+    with database.reading() as connection:
+        return set(connection.scalars(query))
+
+
 def labels_by_mailbox(database: Database, since: float, most: int) -> Sequence[Record]:
     """The mailboxes with the most labels in force: name, spam, ham, and the time of the last."""
     query = (

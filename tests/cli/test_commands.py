@@ -9,7 +9,9 @@ from contextlib import closing
 import pytest
 
 from filterd.cli.main import _with_subcommands, build_parser
+from filterd.config import Maildir
 from filterd.mail.message import read_message
+from filterd.maildir.delivery import create_maildir, deliver
 from filterd.published import PublishedModel
 from filterd.recorder import make_label
 from filterd.sources import read_path
@@ -20,7 +22,7 @@ from filterd.store.records import VerdictRecord, pack_message
 from filterd.trainer import Trainer
 from tests.needs import need_root
 from tests.servers.daemon import SAMPLES, sample
-from tests.store.examples import label
+from tests.store.examples import label, labels_on
 
 NEWSLETTER, OFFER = SAMPLES / "newsletter.eml", SAMPLES / "offer.eml"
 
@@ -103,6 +105,17 @@ def test_a_whole_mailbox_trains_and_shows_what_it_took(filterd, tmp_path):
         ("Trash", "skipped", "0"),
     ]
     assert "it has 1 spam and 1 ham" in err
+
+
+def test_training_on_a_mailbox_leaves_a_correction_standing(trained, site, tmp_path):
+    create_maildir(tmp_path / "Maildir", Maildir())
+    deliver(tmp_path / "Maildir", b"From: a@example.com\nSubject: a\n\nAll about a.\n")
+    with opened(site) as database:
+        label(database, "a", True, "ann")
+        assert (
+            "1 of them changed nothing" in trained("train", "--mailbox", tmp_path / "Maildir").out
+        )
+        assert labels_on(database, "a") == {"ann": (True, "standing")}
 
 
 def test_explain_names_the_threshold_and_the_words(trained):

@@ -63,6 +63,45 @@ def test_moves_into_and_out_of_junk(user, watcher, meanwhile):
     assert [label for _, label in watcher.corrections[4:]] == [None] * 4
 
 
+def test_a_rescue_by_copy_and_expunge_while_another_copy_is_kept(user, watcher):
+    for subject in ("rescued", "emptied"):
+        user.receive(subject)
+        user.copy(subject, "INBOX", "Archive")
+        watcher.settle()
+        user.move(subject, "INBOX", "Junk")
+        watcher.settle()
+    user.copy("rescued", "Junk", "INBOX")
+    user.move("emptied", "Archive", "INBOX")
+    watcher.settle()
+    for subject in ("rescued", "emptied"):
+        user.delete(subject, "Junk")
+    assert watcher.corrections == [("rescued", "spam"), ("emptied", "spam"), ("rescued", None)]
+
+
+def test_a_learn_folder_that_is_renamed_back_teaches_nothing_again(user, watcher):
+    user.receive("doubtful")
+    user.copy("doubtful", "INBOX", "Learn.Ham")
+    watcher.settle()
+    user.move("doubtful", "INBOX", "Junk")
+    for names in (("Learn.Ham", "Trash.Ham"), ("Trash.Ham", "Learn.Ham")):
+        watcher.settle()
+        assert user.imap.rename(*names)[0] == "OK"
+    watcher.settle().stop()
+    assert watcher.start().labels == {"doubtful": "spam"}
+
+
+def test_removing_a_keyword_takes_back_only_what_it_said(user, watcher):
+    for subject in ("moved", "answered"):
+        user.receive(subject)
+    user.move("moved", "INBOX", "Junk")
+    user.mark("answered", "INBOX", "\\Seen \\Answered")
+    for how in "+-":
+        watcher.settle()
+        user.mark("moved", "Junk", "$Junk", how)
+        user.mark("answered", "INBOX", "$Junk", how)
+    assert watcher.labels == {"moved": "spam", "answered": "implied"}
+
+
 def test_what_means_nothing(user, watcher, meanwhile):
     for folder in ("Papierkorb", "Spam"):
         user.imap.create(folder)

@@ -1,4 +1,4 @@
-"""Arriving mail, and what can go wrong around it, on plain folders."""
+"""Arriving mail, on plain folders."""
 
 import gzip
 import os

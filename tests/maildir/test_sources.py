@@ -121,6 +121,7 @@ def test_any_bytes_give_mail_or_a_clear_error(tmp_path_factory, start, rest):
 def test_harvest_takes_junk_as_spam_and_kept_mail_as_ham(root):
     for folder in ("", "Junk", "Learn.Spam", "Work.Old", "Entwürfe", "Sent", "Trash.Work"):
         deliver(root, mail(folder or "inbox"), folder)
+    deliver(root, mail("Learn.Spam"), "Work.Old")
     (root / "dovecot-keywords").write_text("0 $Label1\n1 $Junk\n")
     for flags in ("ST", "D", "b"):
         drop(root, mail("unfit"), part="cur", flags=flags)
@@ -138,7 +139,7 @@ def test_harvest_takes_junk_as_spam_and_kept_mail_as_ham(root):
         "Learn.Spam": ("spam", 1, ["Learn.Spam"]),
         "Sent": (None, 1, []),
         "Trash.Work": (None, 1, []),
-        "Work.Old": ("ham", 1, ["Work.Old"]),
+        "Work.Old": ("ham", 2, ["Work.Old"]),
     }
     assert len(skipped) == 1
     with pytest.raises(FilterdError, match="not a maildir"):
