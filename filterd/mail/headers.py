@@ -11,6 +11,8 @@ from itertools import islice
 
 from fast_mail_parser import parse_email_tree
 
+from filterd.mail.charsets import usual_name
+
 MAX_HEADER_BYTES = 2 << 20
 MAX_VALUE_BYTES = 2000  # after runs of white space are shortened
 _FIELDS_PER_SEARCH = 64
@@ -25,6 +27,7 @@ _WELL_FORMED_FIELDS = re.compile(
     rb"(?:%b)?(?:From [^\n]*+\n)?(?:[!-9;-~]++[ \t]*+:%b(?:\n|\Z))*+" % (_BOM, FOLDED_VALUE)
 )
 _WORD = re.compile(rb"\S{1,%d}" % MAX_VALUE_BYTES)
+_WORD_CHARSET = re.compile(r"=\?([\w-]{5,20})\?")
 
 
 def both_ends(raw: bytes, start: int, end: int, limit: int) -> bytes:
@@ -102,4 +105,5 @@ def _shortened(value: bytes) -> bytes:
 def _decode_words(value: str) -> str:
     if "=?" not in value:
         return value
+    value = _WORD_CHARSET.sub(lambda found: f"=?{usual_name(found[1])}?", value)
     return " ".join(parse_email_tree(f"X: {value}\n\n", mode="metadata").headers["X"][0].split())

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from fast_mail_parser import DecodeError, parse_email
 
+from filterd.mail.charsets import usual_name
 from filterd.mail.headers import MAX_VALUE_BYTES, Fields, both_ends, decode_values, find_fields
 
 MAX_DELIMITERS = 2000  # lines that start with "--"; past them, only parts with text are sought
@@ -25,7 +26,12 @@ CONTENT_FIELDS = frozenset([b"content-type", b"content-transfer-encoding", b"con
 _COMMENTS = rb"(?:\s++|\([^)]*+\))*+"  # RFC 2045 5.1 allows them around every token
 _MEDIA_TYPE = re.compile(_COMMENTS + rb"([\w.+-]{1,40}/[\w.+-]{1,80})")
 _ENCODING = re.compile(_COMMENTS + rb'"?(base64|quoted-printable)', re.IGNORECASE)
-_CHARSET = re.compile(rb'=(?i:(?<=charset=)|(?<=charset\s=))\s*+"?([\w.:-]{1,40})')
+_CHARSET = re.compile(rb'=(?i:(?<=charset=)|(?<=charset\s=))\s*+["\']?([\w.:-]{1,40})')
+# The HTML standard's own declaration. Text in which it can be read is not UTF-16.
+_META_CHARSET = re.compile(
+    r"""(?ai)<meta[^<>]*?charset\s*+=\s*+["']?(?!utf|unicode)([\w-]{1,40})"""
+)
+_META_CHARACTERS = 2000
 _BOUNDARY = re.compile(rb'[bB](?i:oundary)\s*+=\s*+(?:"([^"]{1,200})"|([^\s;"]{1,200}))')
 _FILE_NAME = re.compile(rb'(?i:name)[*\d]{0,4}\s*+=\s*+(?:"([^"]{1,400})|([^\s;"]{1,400}))')
 _DASHED_LINE = re.compile(rb"\n--([^\n]{0,300}+)")
@@ -62,9 +68,15 @@ class Part(NamedTuple):
     def text(self, raw: bytes, limit: int) -> str:
         """The body, decoded; of one over the limit, the two ends. Undeclared text is UTF-8."""
         body = both_ends(raw, self.start, self.end, limit)
-        charset = _CHARSET.search(self.fields.get(b"content-type", b""))
+        if charset := _CHARSET.search(self.fields.get(b"content-type", b"")):
+            return self._decoded(body, charset[1].decode())
+        text = self._decoded(body, "utf-8")
+        meta = self.media_type == "text/html" and _META_CHARSET.search(text, 0, _META_CHARACTERS)
+        return self._decoded(body, meta[1]) if meta else text
+
+    def _decoded(self, body: bytes, charset: str) -> str:
         encoding = _ENCODING.match(self.fields.get(b"content-transfer-encoding", b""))
-        label = charset[1] if charset else b"utf-8"
+        label = usual_name(charset).encode()
         try:
             return _decode(body, label, encoding[1] if encoding else b"8bit")
         except DecodeError:
@@ -112,7 +124,8 @@ def leaf_parts(raw: bytes, whole: Part) -> list[Part]:
         part = _part_at(raw, line.end())
         end = raw.find(b"\n--", part.start)
         parts.append(_ended(part, end if end >= 0 else len(raw)))
-    return [part for part in parts if part.end > part.start]
+    # RFC 2046 5.1.1: the CR before a delimiter's line feed is not content.
+    return [part for part in parts if part.end - raw.endswith(b"\r", 0, part.end) > part.start]
 
 
 def _dashed_lines(raw: bytes, start: int) -> Iterator[re.Match[bytes]]:

@@ -69,6 +69,9 @@ def test_a_reused_message_id_gives_another_identity():
     [
         ("会議は明日の午後三時からです", "iso-2022-jp"),
         ("会議は明日の午後三時からです", "shift_jis"),
+        ("会議は明日の午後三時からです", "cp932"),
+        ("会議は明日の午後三時からです", "iso-2022-jp-2"),
+        ("내일 오후 회의", "cp949"),
         ("Toplantı yarın öğleden sonra İzmir'de", "windows-1254"),
         ("Встреча завтра", "koi8-r"),
         ("明天下午开会", "gb2312"),
@@ -88,6 +91,27 @@ def test_charset_and_transfer_encoding_change_no_feature(text, charset, encoding
     plain = read_message(f"Subject: {text}\n\n{text}".encode())
     assert message.text == message.header("Subject") == text
     assert np.array_equal(extract_features(message), extract_features(plain))
+
+
+@pytest.mark.parametrize(
+    ("parameter", "meta"),
+    [
+        ("; charset='shift_jis'", ""),
+        ("", "<meta charset=Shift_JIS>"),
+        ("", '<META http-equiv="Content-Type" content="text/html; charset=cp932">'),
+        ("; charset=shift_jis", "<meta charset=koi8-r>"),
+    ],
+)
+def test_the_other_ways_to_declare_a_charset(parameter, meta):
+    subject = base64.b64encode("無料".encode("cp932")).decode()
+    raw = f"Subject: =?CP932?B?{subject}?=\nContent-Type: text/html{parameter}\n\n{meta}無料"
+    message = read_message(raw.encode("cp932"))
+    assert message.text == message.header("Subject") == "無料"
+
+
+def test_an_empty_part_reads_the_same_with_either_line_end():
+    raw = multipart(TEXT_PART, b"--b\nContent-Type: image/png\n\n")
+    assert read_message(raw.replace(b"\n", b"\r\n")) == read_message(raw)
 
 
 IMAGE = b"--b\nContent-Type: image/png; name=a.png\n\n"
