@@ -5,6 +5,7 @@ store's connections and locks, and they end with the command even if it is kille
 """
 
 import os
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -34,7 +35,13 @@ def _in_processes(
 
     try:
         with ProcessPoolExecutor(count, get_context("spawn"), _prepare_process) as pool:
-            pending = deque(pool.submit(job, batch) for batch in islice(batches, 2 * count))
+            first = list(islice(batches, 2 * count))
+            # The processes start now, and keep this mask: the command alone answers Ctrl-C.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                pending = deque(pool.submit(job, batch) for batch in first)
+            finally:
+                signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
             while pending:
                 pending.extend(pool.submit(job, batch) for batch in islice(batches, 1))
                 yield pending.popleft().result()
@@ -43,7 +50,6 @@ def _in_processes(
 
 
 def _prepare_process() -> None:
-    import signal
     import threading
     from multiprocessing import parent_process
 
@@ -54,6 +60,5 @@ def _prepare_process() -> None:
             command.join()
             os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command answers Ctrl-C
     configure_logging(for_people=True)
     threading.Thread(target=end_with_command, daemon=True).start()

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -76,6 +77,12 @@ def _usual_config() -> Path | None:
     return SERVICE_CONFIG if os.access(SERVICE_CONFIG, os.R_OK) else None
 
 
+def _interrupt(*_: object) -> NoReturn:
+    """A second Ctrl-C ends the command at once. Raised amid the tidying up, it could hang it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt
+
+
 def main() -> int:
     parser = build_parser()
     args = parser.parse_args(sys.argv[1:] or ["--help"])
@@ -85,6 +92,7 @@ def main() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from filterd.config import load_config
 
+    signal.signal(signal.SIGINT, _interrupt)
     try:
         status: int = args.run(args, load_config(args.config)) or 0
         sys.stdout.flush()

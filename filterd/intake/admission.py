@@ -76,6 +76,8 @@ class Admission:
         server = await loop.create_server(new_client, sock=listener, backlog=socket.SOMAXCONN)
         await stopping.wait()
         server.close()
+        # Let in those that were just accepted. Refused, spamc would pass its mail on unscanned.
+        await asyncio.sleep(0.02)
         self._is_draining = True
         if not self._clients:
             return

@@ -1,8 +1,10 @@
 """Long work that is shared among processes gives what one process would."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -63,6 +65,24 @@ def test_the_processes_end_with_a_command_that_is_killed():
         command.kill()
     assert len(helpers) >= 2
     wait_until(lambda: not any(map(is_alive, helpers)))
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_ctrl_c_as_the_processes_start_ends_the_command_quietly(site, tmp_path, presses):
+    (tmp_path / "many.mbox").write_bytes((SAMPLES / "spam.mbox").read_bytes() * 1000)
+    program = (
+        "import os; os.sched_getaffinity = lambda _: {0, 1}\n"
+        "from filterd.cli import cores, main; cores.BATCHES_ALONE = 0; exit(main.main())"
+    )
+    line = [sys.executable, "-c", program, "score", tmp_path / "many.mbox", "--config", site.config]
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(line, **options) as command:
+        wait_until(lambda: len(psutil.Process(command.pid).children()) > 2)
+        for _ in range(presses):
+            os.killpg(command.pid, signal.SIGINT)
+            time.sleep(0.02)
+        assert b"Traceback" not in command.communicate(timeout=30)[1]
+    assert command.returncode in (130, -signal.SIGINT)
 
 
 def is_alive(process):
