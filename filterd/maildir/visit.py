@@ -210,8 +210,9 @@ class Visit:
     def _remove_double(self, copy: Copy, stored: Stored) -> bool:
         """Keep one of two files that filing has left. Returns whether this one went."""
         read = self._service.read
-        for other in self._notes.between(*refile.related_bases(copy.base)):
-            if not (spare := doubles.spare_of(copy, other, self._role)):
+        related = self._notes.between(*refile.related_bases(copy.base))
+        for other in related:
+            if not (spare := doubles.spare_of(copy, other, related, self._role)):
                 continue
             twin = self._read(other.folder, file_at(other.place, other.base))
             has_same_date = twin.status.st_mtime_ns == stored.status.st_mtime_ns

@@ -31,11 +31,7 @@ class Killed(BaseException):
     """Passes every handler that would tidy up, and leaves the notes uncommitted."""
 
 
-@pytest.mark.parametrize("step", ["move", "unlink", "record"])
-@pytest.mark.parametrize("meanwhile", ["nothing", "fetched", "rescued"])
-def test_a_crash_while_filing_loses_and_doubles_nothing(
-    root, running, monkeypatch, step, meanwhile
-):
+def crash_while_filing(root, running, monkeypatch, step, subject):
     died = threading.Event()
     check = refile._check_untouched
     calls = iter(["move", "unlink"])
@@ -49,8 +45,28 @@ def test_a_crash_while_filing_loses_and_doubles_nothing(
         patch.setattr(
             refile, "_check_untouched", lambda *a: (die if next(calls) == step else check)(*a)
         )
-        drop(root, mail("spam"))
+        drop(root, mail(subject))
         assert died.wait(30)
+
+
+@pytest.mark.parametrize("is_moved", [True, False])
+def test_a_crash_while_filing_and_then_a_learn_folder(root, running, monkeypatch, is_moved):
+    crash_while_filing(root, running, monkeypatch, "unlink", "ham")
+    (stamped,) = root.glob("new/*.filterd-*")
+    (os.rename if is_moved else os.link)(
+        stamped, root / ".Learn.Ham" / "cur" / f"{stamped.name}:2,S"
+    )
+    assert running.start().labels == {"ham": "ham"}
+    assert contents(root, ".Learn.Ham") == ["ham"]
+    wait_until(lambda: contents(root) == ([] if is_moved else ["ham"]))
+
+
+@pytest.mark.parametrize("step", ["move", "unlink", "record"])
+@pytest.mark.parametrize("meanwhile", ["nothing", "fetched", "rescued"])
+def test_a_crash_while_filing_loses_and_doubles_nothing(
+    root, running, monkeypatch, step, meanwhile
+):
+    crash_while_filing(root, running, monkeypatch, step, "spam")
     assert len(message_files(root)) == (2 if step == "unlink" else 1)
     if meanwhile == "fetched":
         for file in message_files(root):
