@@ -191,8 +191,11 @@ class Site:
         if self._postfix:
             queue = self._postfix.folder / "queue"
             for name in ("incoming", "active", "deferred"):
-                if any(files for _, _, files in os.walk(queue / name)):
-                    return ["mail is still in Postfix's queue"]
+                if left := [file for _, _, files in os.walk(queue / name) for file in files]:
+                    # A retry that finds its file still locked is put off for minutes.
+                    self._postfix.flush()
+                    history = re.findall(f".*{left[0]}.*", self._postfix.log)
+                    return [f"{left} still in Postfix's {name} queue: {history}"]
             self._note_what_postfix_lost()
         failures = self.daemon.events("scoring failed")
         suspects = [each["id"] for each in failures if "twice ended" in each["error"]]
