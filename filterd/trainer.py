@@ -34,7 +34,8 @@ def _teaching(entry: reading.FullEntry, is_overruled: bool = False) -> Teaching 
     try:
         if entry.is_spam is not None and entry.content:
             message = records.unpack_message(entry.content)
-            vector, sender = extract_features(message), sender_of(message) if entry.mailbox else ""
+            vector = extract_features(message)
+            sender = sender_of(message) if entry.mailbox else ""
         elif entry.features == FEATURE_VERSION:
             vector = records.unpack_vector(entry.vector)
         else:
@@ -48,11 +49,10 @@ def _teaching(entry: reading.FullEntry, is_overruled: bool = False) -> Teaching 
 
 def _fit_order(entries: Sequence[Any]) -> list[int]:
     """Bulk labels with their classes interleaved, then the others as they came."""
-    bulk: tuple[list[int], list[int]] = ([], [])
-    others: list[int] = []
-    for position, kind, is_spam, _ in entries:
-        (bulk[not is_spam] if kind == "bulk" else others).append(position)
-    return interleaved(*bulk) + others
+    bulk = [entry for entry in entries if entry.kind == "bulk"]
+    spam = [entry.position for entry in bulk if entry.is_spam]
+    ham = [entry.position for entry in bulk if not entry.is_spam]
+    return interleaved(spam, ham) + [entry.position for entry in entries if entry.kind != "bulk"]
 
 
 def needs_rebuild(progress: builds.Progress) -> bool:

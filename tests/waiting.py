@@ -6,6 +6,8 @@ import os
 import socket
 import time
 
+import psutil
+
 # Below the ports that the kernel gives to outgoing connections, one of which could take a port
 # before its server does. Each test process keeps to a range of its own.
 _FIRST_PORT = 12_000 + os.getpid() % 40 * 500
@@ -31,3 +33,11 @@ def wait_until(condition, seconds=30):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def is_alive(process):
+    try:
+        # Its main thread may be a zombie while the others still hold its sockets.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False

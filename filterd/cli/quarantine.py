@@ -75,7 +75,7 @@ def run_show(args: Namespace, config: "Config") -> None:
     from filterd.store import held
 
     with opened_database(config) as database:
-        _, content = held.load(database, held.ids_of(database, [args.id])[0])
+        _, content = held.load(database, held.ids_of(held.listing(database), [args.id])[0])
     if not sys.stdout.isatty():
         sys.stdout.buffer.write(content)
         return
@@ -90,7 +90,7 @@ def run_release(args: Namespace, config: "Config") -> int:
 
     status = 0
     with opened_database(config) as database:
-        ids = held.ids_of(database, args.ids)
+        ids = held.ids_of(held.listing(database), args.ids)
         for held_id in ids:
             learn_as_ham(database, config, held_id)
         publish(config, database)  # first, so that nothing downstream catches it again
@@ -113,7 +113,7 @@ def run_purge(args: Namespace, config: "Config") -> None:
     with opened_database(config) as database:
         messages = held.listing(database)
         if args.ids:
-            ids = held.ids_of(database, args.ids)
+            ids = held.ids_of(messages, args.ids)
         else:
             ids = [each.id for each in messages if each.time < args.before]
         held.purge(database, ids)

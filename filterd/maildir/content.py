@@ -5,6 +5,7 @@ Content that is no mail raises NotMailError, whose text reads on from the file's
 """
 
 import contextlib
+import hashlib
 import io
 import re
 from collections.abc import Iterator
@@ -32,6 +33,11 @@ class NotMailError(ValueError):
 
 def complaint(name: str, error: OSError | NotMailError) -> str:
     return f"{name}: {error.strerror}" if isinstance(error, OSError) else f"{name} {error}"
+
+
+def digest_of(raw: bytes) -> bytes:
+    """The same for each copy of one stored file."""
+    return hashlib.sha256(raw).digest()[:16]
 
 
 def read_stored(file: IO[bytes], limit: int) -> bytes:

@@ -3,7 +3,6 @@
 A path that is no maildir raises FilterdError. A bad file or folder is reported and passed over.
 """
 
-import hashlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from filterd import config
 from filterd.errors import FilterdError
 from filterd.maildir import folders, names
-from filterd.maildir.content import NotMailError, complaint, read_stored
+from filterd.maildir.content import NotMailError, complaint, digest_of, read_stored
 from filterd.maildir.directory import Directory
 from filterd.maildir.folders import Label, Marks, marks_of
 
@@ -50,7 +49,7 @@ def harvest(
             except (OSError, NotMailError) as error:
                 on_skip(complaint(path, error))
                 continue
-            if (digest := hashlib.sha256(raw).digest()) not in seen:
+            if (digest := digest_of(raw)) not in seen:
                 seen.add(digest)
                 yield path, raw
 

@@ -27,6 +27,10 @@ def side_of(role: Role) -> Label | None:
     return "spam" if role in ("junk", "learn-spam") else "ham"
 
 
+def _stays(copy: Copy) -> bool:
+    return not (copy.gone_ns or copy.marks & Marks.DELETED)
+
+
 def source_side(copies: Sequence[Copy], came_ns: int, role: Callable[[str], Role]) -> Label | None:
     """The side that a new copy came from, judged by the message's earlier copies.
 
@@ -35,7 +39,7 @@ def source_side(copies: Sequence[Copy], came_ns: int, role: Callable[[str], Role
     """
     copies = [copy for copy in copies if side_of(role(copy.folder))]
     moved = [copy for copy in copies if (copy.gone_ns or 0) >= came_ns]
-    staying = [copy for copy in copies if not (copy.gone_ns or copy.marks & Marks.DELETED)]
+    staying = [copy for copy in copies if _stays(copy)]
     last = sorted(copies, key=lambda copy: copy.gone_ns or copy.came_ns)[-1:]
     sides = {side_of(role(copy.folder)) for copy in moved or staying or last}
     # In doubt it came from kept mail, so that filing one's own copy never says "not spam".
@@ -49,11 +53,7 @@ def rescued_copy(
 
     Only where an older kept copy left its source in doubt. Otherwise its arrival has said it all.
     """
-    kept = [
-        copy
-        for copy in copies
-        if side_of(role(copy.folder)) == "ham" and not (copy.gone_ns or copy.marks & Marks.DELETED)
-    ]
+    kept = [copy for copy in copies if side_of(role(copy.folder)) == "ham" and _stays(copy)]
     if len(kept) < 2:
         return None
     newest = max(kept, key=lambda copy: copy.came_ns)

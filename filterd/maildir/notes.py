@@ -146,11 +146,6 @@ class Notes:
             self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds their text
 
 
-def is_damage(error: Exception) -> bool:
-    """A lock or a full disk raises a subclass; only a corrupt file raises this class itself."""
-    return type(error) is sqlite3.DatabaseError
-
-
 def set_aside(state_dir: Path) -> None:
     for suffix in ("-wal", "-shm"):
         (state_dir / f"{FILE_NAME}{suffix}").unlink(missing_ok=True)

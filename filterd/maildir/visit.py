@@ -8,7 +8,6 @@ explained once and left alone.
 import contextlib
 import errno
 import functools
-import hashlib
 import os
 import time
 
@@ -19,7 +18,7 @@ from filterd.mail.stamp import stamped_action
 from filterd.maildir import arrivals, doubles, folders, meaning, names, refile
 from filterd.maildir.arrivals import Stored
 from filterd.maildir.changes import Change, file_at, place_of
-from filterd.maildir.content import NotMailError, complaint, read_stored
+from filterd.maildir.content import NotMailError, complaint, digest_of, read_stored
 from filterd.maildir.directory import Directory
 from filterd.maildir.folders import Label, Marks
 from filterd.maildir.meaning import Act
@@ -136,7 +135,7 @@ class Visit:
         stored = self._read(change.folder, change.file)
         if not self._service.config.shadow and self._remove_double(copy, stored):
             return
-        copy = copy._replace(digest=_digest(stored.raw))
+        copy = copy._replace(digest=digest_of(stored.raw))
         # Files that are put there by hand may share a name and nothing else.
         others = [other for other in named if other.digest in (None, UNREADABLE, copy.digest)]
         others += self._same_content(change, copy)
@@ -205,7 +204,7 @@ class Visit:
         self._notes.save([copy._replace(digest=REPLACED, gone_ns=change.time_ns)])
         base = names.split_file_name(filed.file[4:])[0]
         place = place_of(filed.file, base)
-        return Copy(filed.folder, base, place, copy.marks, _digest(filed.raw), change.time_ns)
+        return Copy(filed.folder, base, place, copy.marks, digest_of(filed.raw), change.time_ns)
 
     def _remove_double(self, copy: Copy, stored: Stored) -> bool:
         """Keep one of two files that filing has left. Returns whether this one went."""
@@ -244,7 +243,3 @@ class Visit:
             side = act.label if act.how == "move" else act.side
             if not revised and after & Marks.ANSWERED and side == "ham":
                 self.corrections.append(Correction(message, "ham", is_implied=True))
-
-
-def _digest(raw: bytes) -> bytes:
-    return hashlib.sha256(raw).digest()[:16]

@@ -19,6 +19,7 @@ from filterd.maildir.mailbox import RETRY_SECONDS, TURN_SECONDS, Place, Surround
 from filterd.maildir.site import Site
 from filterd.metrics import count_problem
 from filterd.service import Service
+from filterd.store.database import is_damage
 
 log = structlog.get_logger()
 
@@ -36,7 +37,7 @@ def watch(
             _watch(service, stopping, alive, started_ns)
         except (sqlite3.Error, OSError, FilterdError) as error:
             _report(error)
-            if notes.is_damage(error):
+            if is_damage(error):
                 with contextlib.suppress(OSError):
                     notes.set_aside(service.config.state_dir)
                     log.error("the watcher's notes were damaged, and are begun anew")

@@ -29,6 +29,11 @@ PATIENCE_SECONDS = 5
 Record = Row[*tuple[Any, ...]]
 
 
+def is_damage(error: BaseException | None) -> bool:
+    """A lock or a full disk raises a subclass; only a corrupt file raises this class itself."""
+    return type(error) is sqlite3.DatabaseError
+
+
 class Database(ABC):
     _BEGIN_READING: tuple[str, ...]
     _BEGIN_WRITING: tuple[str, ...]
@@ -104,7 +109,7 @@ class Database(ABC):
             self.close()
             cause = error.orig if isinstance(error, DBAPIError) else error
             first_line = str(cause).partition("\n")[0]
-            if type(cause) is sqlite3.DatabaseError:  # a lock or a full disk raises a subclass
+            if is_damage(cause):
                 first_line += "; `filterd restore` mends it from a backup"
             raise StoreError(f"{self.name}: {first_line}") from None
 

@@ -44,10 +44,10 @@ def listing(database: Database) -> list[Held]:
         return [Held(*row[:3], Summary(**json.loads(row[3]))) for row in connection.execute(query)]
 
 
-def ids_of(database: Database, given: Sequence[str]) -> list[str]:
+def ids_of(messages: Sequence[Held], given: Sequence[str]) -> list[str]:
     """Each is a held copy's own id, or a logged one, which stands for all of that message's."""
     found: dict[str, list[str]] = {each: [] for each in given}
-    for message in listing(database):
+    for message in messages:
         for name in found.keys() & {message.id, message.summary.message_id}:
             found[name].append(message.id)
     if unknown := [name for name, ids in found.items() if not ids]:

@@ -12,7 +12,7 @@ import pytest
 from filterd.cli import cores
 from filterd.errors import FilterdError
 from tests.servers.daemon import SAMPLES
-from tests.waiting import wait_until
+from tests.waiting import is_alive, wait_until
 
 
 @pytest.fixture
@@ -83,10 +83,3 @@ def test_ctrl_c_as_the_processes_start_ends_the_command_quietly(site, tmp_path, 
             time.sleep(0.02)
         assert b"Traceback" not in command.communicate(timeout=30)[1]
     assert command.returncode in (130, -signal.SIGINT)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

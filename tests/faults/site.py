@@ -28,7 +28,7 @@ from tests.faults.traffic import PATIENCE_SECONDS, SENDERS, Traffic, until
 from tests.servers.daemon import Daemon
 from tests.servers.next_hop import NextHop
 from tests.servers.postfix import Postfix
-from tests.waiting import free_port
+from tests.waiting import free_port, is_alive
 
 LAUNCHER = (sys.executable, "-P", str(Path(__file__).with_name("launcher.py")))
 
@@ -118,7 +118,7 @@ class Site:
         """The living children of the supervisor."""
         started = {each["pid"]: each["role"] for each in self.daemon.events("started a process")}
         children = psutil.Process(self.daemon.process.pid).children()
-        return [c for c in children if role in (None, started.get(c.pid)) and _is_alive(c)]
+        return [c for c in children if role in (None, started.get(c.pid)) and is_alive(c)]
 
     def kill(self, victims, followers=()):
         """kill -9. The followers must end by themselves."""
@@ -136,7 +136,7 @@ class Site:
         self.daemon.process.wait()
 
     def wait_for_end(self, processes):
-        until(lambda: not any(map(_is_alive, processes)))
+        until(lambda: not any(map(is_alive, processes)))
 
     def copies(self):
         found = [message.raw for message in list(self.hop.messages)]
@@ -219,14 +219,6 @@ class Site:
         if is_built and len({path.read_bytes() for path in models}) == 1:
             return []
         return ["the published model is not the journal's"]
-
-
-def _is_alive(process):
-    try:
-        # Its main thread may be a zombie while the others still hold its sockets.
-        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _read_maildir(root, name="*"):
