@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from filterd.errors import FilterdError
 from filterd.learners.scorer import Scorer
 from filterd.learners.vector import Vector
 from filterd.mail.features import ends_of, extract_features
@@ -40,6 +41,8 @@ def judge(
     """A message for several recipients gets the mildest of their verdicts."""
     vector = extract_features(message)
     margin = margin_of(message, vector, model.shared)
+    if not math.isfinite(margin):  # the mapped snapshot can be damaged after it was checked
+        raise FilterdError("the model is damaged: it gave no finite score")
     shared_log_odds = model.shared.log_odds(margin)
     budget = policy.false_positive_budget
     floor = model.shared.budget_threshold(budget) if budget else -math.inf

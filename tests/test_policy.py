@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 from filterd.classifier import judge
 from filterd.config import Config, load_config
+from filterd.errors import FilterdError
 from filterd.learners.stream import Lesson
 from filterd.mail.features import extract_features
 from filterd.mail.message import read_message
-from filterd.model import Learner, Teaching
+from filterd.model import Learner, Model, Teaching
 from filterd.policy import Policy, strongest_action, thresholds_in_force
 from filterd.sources import read_path
 from filterd.verdict import probability_of
@@ -123,6 +124,14 @@ def test_only_an_authenticated_sender_is_always_passed(model, entry, results, pa
         message, model, policy(trusted_hop="mx.example.org", always_pass=[entry])
     ).verdict
     assert (verdict.action == "pass") == (verdict.exemption == "always-pass") == passes
+
+
+@pytest.mark.parametrize("weight", [math.nan, math.inf])
+def test_damaged_weights_give_no_verdict(model, weight):
+    arrays = model.to_arrays()
+    arrays["shared.weights"] = arrays["shared.weights"] + weight
+    with pytest.raises(FilterdError, match="damaged"):
+        judge(read_message(OFFER), Model.from_arrays(arrays), policy())
 
 
 def test_a_model_that_has_seen_too_little_flags_nothing():
